@@ -23,7 +23,9 @@ def command(
     device: Annotated[
         str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")
     ] = None,
-    precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+    precision: Annotated[
+        str, typer.Option(help="auto, float32, bfloat16, float16, int8.")
+    ] = "auto",
     backbone: Backbone = None,
     overwrite: Overwrite = False,
 ) -> None:

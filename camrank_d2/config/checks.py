@@ -10,7 +10,7 @@ from .keys import default_config
 from .merging import get_value, merge, plain
 
 _CHOICES = {
-    "MODEL.PRECISION": ("auto", "float32", "bfloat16", "float16"),
+    "MODEL.PRECISION": ("auto", "float32", "bfloat16", "float16", "int8"),
     "MODEL.DECODERS.CASCADE_REDUCER": ("dilated", "triple"),
     "MODEL.FIXATION.LOSS": ("bce", "mse", "bce+cc"),
     "MODEL.CAMOUFLAGE.GUIDE_SOURCE": ("fixation", "first_pass"),

@@ -43,9 +43,10 @@ def _set_stock_defaults(cfg: CfgNode) -> None:
 
 
 def _add_model_keys(model: CfgNode) -> None:
-    # "auto" is bfloat16 on processors that have it, and float32 elsewhere and on GPUs.
+    # "auto" is bfloat16 on processors that have it, int8 on other x86 ones, and else float32.
+    # "int8" is for a frozen transformer's matrices, and leaves all else in float32.
     # SOLVER.AMP.ENABLED turns "auto" into mixed precision on any device.
-    model.PRECISION = "auto"  # or "float32", "bfloat16", "float16"
+    model.PRECISION = "auto"  # or "float32", "bfloat16", "float16", "int8"
     # A Hugging Face name, or a file or folder with the same weights. "" is a random start.
     model.BACKBONE.PRETRAINED = ""
 

@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...errors import CamrankError
+from ..precision import trunk_in_int8
 from .base import StagedBackbone
 from .feature_cache import cached_features
+from .int8 import use_int8
 
 STRIDE = 16
 
@@ -30,7 +32,14 @@ class TimmPyramid(StagedBackbone):
 
     @configurable
     def __init__(
-        self, *, name: str, blocks: Sequence[int], size: int, channels: int, cache_dir: str = ""
+        self,
+        *,
+        name: str,
+        blocks: Sequence[int],
+        size: int,
+        channels: int,
+        cache_dir: str = "",
+        int8: bool = False,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
         super().__init__()
@@ -51,7 +60,8 @@ class TimmPyramid(StagedBackbone):
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache_dir = cache_dir
-        self.settings = f"{name} {blocks} {size}"
+        self.int8 = int8
+        self.settings = f"{name} {blocks} {size} {int8}"
         if channels:
             self.p4 = nn.Sequential(
                 _conv(2 * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
@@ -71,6 +81,7 @@ class TimmPyramid(StagedBackbone):
             "size": cfg.INPUT.SIZE_TEST,
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache_dir": cfg.MODEL.TIMM.CACHE_DIR,
+            "int8": trunk_in_int8(cfg),
         }
 
     def train(self, mode: bool = True) -> "TimmPyramid":
@@ -86,6 +97,8 @@ class TimmPyramid(StagedBackbone):
         trunk.load_state_dict(
             checkpoint_filter_fn({k: v.float() for k, v in weights.items()}, trunk)
         )
+        if self.int8:
+            use_int8(trunk.blocks)
         digest = hashlib.sha256()
         for key in sorted(weights):
             digest.update(weights[key].half().numpy().data)  # a float16 copy is the same trunk
