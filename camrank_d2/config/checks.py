@@ -102,6 +102,8 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
             yield f'the guide needs the {mask.GUIDE_SOURCE} map; set MODEL.CAMOUFLAGE.GUIDE ""'
     if cfg.INPUT.PAIR_PROB and not model.RANKING.CUES:
         yield "INPUT.PAIR_PROB trains the cue head; set MODEL.RANKING.CUES True"
+    if model.UNCERTAINTY.QUALITY_WEIGHT and model.UNCERTAINTY.SUPERVISION == "adversarial":
+        yield "an adversarial UNet does not learn errors; set MODEL.UNCERTAINTY.QUALITY_WEIGHT 0"
     if model.RANKING.RESCORE and not model.RANKING.USE_DENSE_MASK:
         yield "MODEL.RANKING.RESCORE reads the dense mask; set MODEL.RANKING.USE_DENSE_MASK True"
     if model.TIMM.CACHE_DIR and not cfg.INPUT.VIEWS:

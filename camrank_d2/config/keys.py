@@ -92,11 +92,13 @@ def _add_model_keys(model: CfgNode) -> None:
     model.UNCERTAINTY.SUPERVISION = "dynamic"  # CANet eq. 4; or "adversarial", eq. 6
     model.UNCERTAINTY.LAMBDA = 10.0  # lambda of CANet eq. 5
     model.UNCERTAINTY.DYNAMIC_LAMBDA = False  # lambda_D in its place
+    model.UNCERTAINTY.QUALITY_WEIGHT = 0.0  # of a loss that asks its mean to be the image's MAE
 
     model.RANKING = CfgNode()
     model.RANKING.ENABLED = True
     model.RANKING.PRIOR = []  # S_p[predicted][true], (K+1) x (K+1); [] is 0.2 + 0.1 |m - n|
     model.RANKING.CUES = False  # rank from the fixation mass and contrast in the box
+    model.RANKING.TOKEN_CUES = False  # more CUES, from the outline that a transformer sees
     model.RANKING.USE_DENSE_MASK = False  # it informs the pyramid and sharpens instance masks
     model.RANKING.RESCORE = False  # multiply a score by the dense mask's mean in the instance
     model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its stand-out twin should rank

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from detectron2.config import CfgNode
 from torch import Tensor
+from torch.nn import functional as F
 
 from . import losses
 from .dense import DenseLogits
@@ -37,6 +38,8 @@ class DenseCriterion:
     overlap: str = "iou"
     confidence: float = 10.0
     dynamic_confidence: bool = False
+    sharpness: float = 1.0
+    quality_weight: float = 0.0
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "DenseCriterion":
@@ -49,6 +52,8 @@ class DenseCriterion:
             overlap=model.CAMOUFLAGE.OVERLAP,
             confidence=model.UNCERTAINTY.LAMBDA,
             dynamic_confidence=model.UNCERTAINTY.DYNAMIC_LAMBDA,
+            sharpness=model.CAMOUFLAGE.SHARPNESS,
+            quality_weight=model.UNCERTAINTY.QUALITY_WEIGHT,
         )
 
     def fixation(self, dense: DenseLogits, batch: Batch) -> dict[str, Tensor]:
@@ -71,6 +76,7 @@ class DenseCriterion:
         rows = rows_teaching(batch, "mask", "uncertainty")
         if not dense.masks or not rows:
             return {}
+        taught = rows_teaching(batch, "mask")
         target, image = _targets(batch, rows, "mask", image), take(image, rows)
         masks = [take(logits, rows) for logits in dense.masks]
         batch = [batch[row] for row in rows]
@@ -86,29 +92,38 @@ class DenseCriterion:
             scale = losses.dynamic_lambda(epoch) if self.dynamic_confidence else self.confidence
             weights = [weight + scale * unet.to_uncertainty(doubt.detach()) for doubt in doubts]
             if rows:
-                result["loss_uncertainty"] = _unet_loss(
-                    doubts, probabilities, target, on_truth, rows
-                )
+                result["loss_uncertainty"] = self._unet_loss(doubts, masks, target, on_truth, rows)
         if rows := rows_teaching(batch, "mask"):
             names = ("loss_camouflage_first", "loss_camouflage")[-len(masks) :]
             for name, logits, weight in zip(names, masks, weights, strict=True):
                 chosen = take(logits, rows), take(target, rows), take(weight, rows)
                 result[name] = self.mask_weight * losses.structure_loss(*chosen, self.overlap)
+            if dense.draft is not None:
+                draft = take(dense.draft, taught)
+                result["loss_camouflage_draft"] = self._draft_loss(draft, *chosen[1:])
         return result
 
+    def _draft_loss(self, draft: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        cell = target.shape[-1] // draft.shape[-1]
+        target, weight = F.avg_pool2d(target, cell), cell**2 * F.avg_pool2d(weight, cell)
+        return self.mask_weight / 2 * losses.structure_loss(draft, target, weight, self.overlap)
 
-def _unet_loss(
-    doubts: list[Tensor],
-    probabilities: list[Tensor],
-    target: Tensor,
-    on_truth: Tensor | None,
-    rows: list[int],
-) -> Tensor:
-    doubts = [take(doubt, rows) for doubt in doubts]
-    if on_truth is not None:
-        return losses.adversarial_confidence_loss(doubts, take(on_truth, rows))
-    terms = [
-        losses.dynamic_confidence_loss(doubt, take(probability, rows), take(target, rows))
-        for doubt, probability in zip(doubts, probabilities, strict=True)
-    ]
-    return torch.stack(terms).mean()
+    def _unet_loss(
+        self,
+        doubts: list[Tensor],
+        masks: list[Tensor],
+        target: Tensor,
+        on_truth: Tensor | None,
+        rows: list[int],
+    ) -> Tensor:
+        doubts, target = [take(doubt, rows) for doubt in doubts], take(target, rows)
+        if on_truth is not None:
+            return losses.adversarial_confidence_loss(doubts, take(on_truth, rows))
+        terms = []
+        for doubt, logits in zip(doubts, masks, strict=True):
+            shown = (self.sharpness * take(logits.detach(), rows)).sigmoid()  # as users get it
+            term = losses.dynamic_confidence_loss(doubt, shown, target)
+            if self.quality_weight:
+                term = term + self.quality_weight * losses.quality_loss(doubt, shown, target)
+            terms.append(term)
+        return torch.stack(terms).mean()

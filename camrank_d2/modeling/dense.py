@@ -20,6 +20,7 @@ class DenseLogits(NamedTuple):
 
     fixation: Tensor | None
     masks: list[Tensor]  # the last one is the answer
+    draft: Tensor | None = None  # the mask decoder's rough map, at its own size
 
 
 class DenseNetwork(nn.Module):
@@ -86,7 +87,7 @@ class DenseNetwork(nn.Module):
             return DenseLogits(fixation_logits, [])
         if mask_rows is None or len(mask_rows) == len(image):
             masks = self._masks(stages, image, reverse, backbone, all_masks)
-            return DenseLogits(fixation_logits, masks)
+            return self._pack(fixation_logits, masks)
 
         def masks_of(rows: list[int]) -> list[Tensor]:
             guide = None if reverse is None else reverse[rows]
@@ -97,7 +98,12 @@ class DenseNetwork(nn.Module):
             parts = [masks_of(others)]
         parts += [masks_of(mask_rows)] if mask_rows else []
         order = torch.tensor([*others, *mask_rows]).argsort()
-        return DenseLogits(fixation_logits, [torch.cat(p)[order] for p in zip(*parts, strict=True)])
+        return self._pack(fixation_logits, [torch.cat(p)[order] for p in zip(*parts, strict=True)])
+
+    def _pack(self, fixation: Tensor | None, maps: list[Tensor]) -> DenseLogits:
+        if self.mask_decoder is not None and self.mask_decoder.drafts:
+            return DenseLogits(fixation, maps[1:], maps[0])
+        return DenseLogits(fixation, maps)
 
     def _masks(
         self,
@@ -107,7 +113,7 @@ class DenseNetwork(nn.Module):
         backbone: StagedBackbone,
         all_masks: bool,
     ) -> list[Tensor]:
-        """`source` guides the last pass. Where it is None, the first pass does."""
+        """Any draft, then the masks. `source` guides the last; if it is None, the first does."""
         assert self.mask_decoder is not None
         masks = []
         first = self.mask_decoder if self.shared_first_pass else self.first_decoder
@@ -118,7 +124,8 @@ class DenseNetwork(nn.Module):
         if self.guide is not None:
             assert source is not None
             stages = self.guide(stages, source.detach() if self.detach_guide else source, backbone)
-        return [*masks, _decode(self.mask_decoder, stages, image)[1]]
+        *draft, last = (logits.float() for logits in self.mask_decoder.passes(stages, image))
+        return [*draft, *masks, resize(last, image.shape[-2:], self.mask_decoder.align_corners)]
 
 
 def _decode(decoder: Decoder, stages: Sequence[Tensor], image: Tensor) -> tuple[Tensor, Tensor]:

@@ -47,6 +47,12 @@ def dynamic_confidence_loss(logits: Tensor, probability: Tensor, target: Tensor)
     return F.binary_cross_entropy_with_logits(logits, target * (1 - p) + (1 - target) * p)
 
 
+def quality_loss(logits: Tensor, probability: Tensor, target: Tensor) -> Tensor:
+    """|log ratio| of each image's mean uncertainty to its MAE, since photos are sorted by it."""
+    expected, actual = logits.sigmoid().mean(_PIXELS), (probability - target).abs().mean(_PIXELS)
+    return torch.log((expected + 2e-3) / (actual.detach() + 2e-3)).abs().mean()
+
+
 def perturb_labels(target: Tensor) -> Tensor:
     """Into (0, 0.01) and (0.99, 1), so that a discriminator cannot tell truth by its purity."""
     noise = 0.01 * torch.rand_like(target)

@@ -10,7 +10,6 @@ from torchvision.ops import roi_align
 
 _STRIDE = 4  # of the maps that cues are read from
 _BINS, _RIM = 12, 2  # the box is the middle 8 x 8 of a 12 x 12 window
-_NUM_CUES = 14
 
 
 class Scene(NamedTuple):
@@ -18,6 +17,11 @@ class Scene(NamedTuple):
 
     maps: Tensor  # (N, 5, H/4, W/4): fixation, mask, and three colour channels
     semantics: Tensor  # (N, C, h, w): the trunk's last stage
+
+    @property
+    def scale(self) -> float:
+        """Cells of `semantics` to an input pixel."""
+        return int(self.semantics.shape[-1]) / (_STRIDE * int(self.maps.shape[-1]))
 
     def rows(self, rows: list[int]) -> "Scene":
         return Scene(self.maps[rows], self.semantics[rows])
@@ -43,6 +47,8 @@ class CueRankHead(nn.Module):
     ellipse: Tensor
     in_box: Tensor
 
+    num_cues = 14
+
     def __init__(self, semantic_channels: int, num_ranks: int) -> None:
         super().__init__()
         axis = (torch.arange(_BINS) + 0.5 - _BINS / 2) / (_BINS / 2 - _RIM)
@@ -51,16 +57,15 @@ class CueRankHead(nn.Module):
         self.register_buffer("in_box", in_box, persistent=False)
         self.register_buffer("ellipse", ellipse, persistent=False)
         self.from_cues = nn.Sequential(
-            nn.Linear(_NUM_CUES, 32), nn.GELU(), nn.Linear(32, num_ranks)
+            nn.Linear(self.num_cues, 32), nn.GELU(), nn.Linear(32, num_ranks)
         )
         self.from_semantics = nn.Linear(semantic_channels, num_ranks, bias=False)
         nn.init.zeros_(self.from_semantics.weight)
 
     def forward(self, scene: Scene, boxes: Sequence[Tensor]) -> Tensor:
         """Boxes (R_i, 4) for each image, in input pixels, to logits (sum R_i, K)."""
-        rois = torch.cat([F.pad(box, (1, 0), value=float(row)) for row, box in enumerate(boxes)])
-        scale = int(scene.semantics.shape[-1]) / (_STRIDE * int(scene.maps.shape[-1]))
-        semantics = roi_align(scene.semantics, rois, 1, scale, 3, aligned=True).flatten(1)
+        rois = _rois(boxes)
+        semantics = roi_align(scene.semantics, rois, 1, scene.scale, 3, aligned=True).flatten(1)
         # Ranked data is scarce: damped and dropped, the semantics cannot memorise it.
         semantics = F.dropout(F.normalize(semantics, dim=1), 0.5, self.training)
         return self.from_cues(self.cues(scene.maps, rois)) + self.from_semantics(semantics)
@@ -69,10 +74,8 @@ class CueRankHead(nn.Module):
         """For rois (R, 5) as image index, x0, y0, x1, y1: (R, 14), each of order 1."""
         row, low, high = rois[:, :1], rois[:, 1:3], rois[:, 3:]
         size = (high - low).clamp(min=1)
-        rim = size * _RIM / (_BINS - 2 * _RIM)
-        window = torch.cat([row, low - rim, high + rim], 1)
         pooled = roi_align(
-            F.pad(maps, (0, 0, 0, 0, 0, 1), value=1.0), window, _BINS, 1 / _STRIDE, 3, True
+            F.pad(maps, (0, 0, 0, 0, 0, 1), value=1.0), _windows(rois), _BINS, 1 / _STRIDE, 3, True
         )
         fixation, mask, colour, on_image = pooled[:, 0], pooled[:, 1], pooled[:, 2:5], pooled[:, 5]
 
@@ -109,6 +112,67 @@ class CueRankHead(nn.Module):
             torch.log((spread_in + 0.05) / (spread_out + 0.05)),
         ]
         return torch.stack(cues, 1)
+
+
+class TokenRankHead(CueRankHead):
+    """For a transformer, whose tokens tell the object in a box from its ground."""
+
+    num_cues = 22
+    steps: Tensor
+
+    def __init__(self, semantic_channels: int, num_ranks: int) -> None:
+        super().__init__(semantic_channels, num_ranks)
+        # One number, along the scale of ranks, is less to learn than one for each rank.
+        self.from_semantics = nn.Linear(semantic_channels, 1, bias=False)
+        nn.init.zeros_(self.from_semantics.weight)
+        self.register_buffer("steps", torch.linspace(-1, 1, num_ranks), persistent=False)
+
+    def forward(self, scene: Scene, boxes: Sequence[Tensor]) -> Tensor:
+        rois = _rois(boxes)
+        tokens = F.normalize(scene.semantics, dim=1)
+        tokens = roi_align(tokens, _windows(rois), _BINS, scene.scale, 1, True)
+        middle, rim = (
+            F.normalize((tokens * weight).sum((2, 3)), dim=1)
+            for weight in (self.ellipse**2, 1 - self.in_box)
+        )
+        likeness = (tokens * (middle - rim)[:, :, None, None]).sum(1, keepdim=True)
+        outline = (10 * likeness).sigmoid() * self.in_box
+        cues = torch.cat([self.cues(scene.maps, rois), self.shares(scene.maps, rois, outline)], 1)
+        looks = self.from_semantics(F.dropout(middle, 0.2, self.training))
+        return self.from_cues(cues) + looks * self.steps
+
+    def shares(self, maps: Tensor, rois: Tensor, outline: Tensor) -> Tensor:
+        """(R, 8): how much of the image's fixation falls in `outline` (R, 1, B, B) and in the box.
+
+        Powers of the map stress its peaks, where the first looks land.
+        """
+        fixation = maps[:, :1] / (maps[:, :1].amax((2, 3), keepdim=True) + 1e-6)
+        powers = torch.cat([fixation, fixation**2, fixation**4], 1)
+        pooled = roi_align(powers, _windows(rois), _BINS, 1 / _STRIDE, 3, True)
+        size = (rois[:, 3:] - rois[:, 1:3]).clamp(min=1) / (_STRIDE * int(maps.shape[-1]))
+        cell = size[:, :1] * size[:, 1:] / (_BINS - 2 * _RIM) ** 2
+        totals = powers.mean((2, 3)).index_select(0, rois[:, 0].long()) + 1e-6
+        boxed = pooled * self.in_box
+        masses = torch.cat([pooled[:, :1] * outline, boxed[:, 1:]], 1).sum((2, 3))
+        masses = masses * cell / totals
+        cues = [
+            torch.log(masses + 1e-3) / 2 + 1.5,
+            4 * masses.sqrt() - 1,
+            4 * boxed[:, :1].amax((2, 3)) - 2,
+            torch.log(outline.sum((2, 3)) * cell + 1e-5) / 2 + 2,
+        ]
+        return torch.cat(cues, 1)
+
+
+def _rois(boxes: Sequence[Tensor]) -> Tensor:
+    return torch.cat([F.pad(box, (1, 0), value=float(row)) for row, box in enumerate(boxes)])
+
+
+def _windows(rois: Tensor) -> Tensor:
+    """Rois (R, 5) with a rim of their surroundings."""
+    low, high = rois[:, 1:3], rois[:, 3:]
+    rim = (high - low).clamp(min=1) * _RIM / (_BINS - 2 * _RIM)
+    return torch.cat([rois[:, :1], low - rim, high + rim], 1)
 
 
 def _moments(colour: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:

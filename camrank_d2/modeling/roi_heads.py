@@ -18,7 +18,7 @@ from torchvision.ops import nms
 
 from ..ranks import BACKGROUND, similarity_prior
 from .losses import rank_loss
-from .rank_head import CueRankHead, Scene
+from .rank_head import CueRankHead, Scene, TokenRankHead
 
 Features = dict[str, Tensor]
 
@@ -58,7 +58,8 @@ class RankROIHeads(StandardROIHeads):
     def from_config(cls, cfg: CfgNode, input_shape: dict[str, ShapeSpec]) -> dict[str, Any]:
         """`input_shape` describes the pyramid and, as "semantics", the trunk's last stage."""
         ranks, keys = cfg.MODEL.ROI_HEADS.NUM_CLASSES, cfg.MODEL.RANKING
-        head = CueRankHead(input_shape["semantics"].channels, ranks) if keys.CUES else None
+        kind = TokenRankHead if keys.TOKEN_CUES else CueRankHead
+        head = kind(input_shape["semantics"].channels, ranks) if keys.CUES else None
         prior = keys.PRIOR or similarity_prior(ranks)
         return super().from_config(cfg, input_shape) | {"prior": prior, "rank_head": head}
 

@@ -1,5 +1,7 @@
 """Which loss trains which part."""
 
+import math
+
 import pytest
 import torch
 from detectron2.layers import FrozenBatchNorm2d
@@ -8,7 +10,10 @@ from torch import nn
 
 from camrank_d2.modeling import DECODER_REGISTRY, Decoder
 from camrank_d2.modeling.blocks import ChannelAttention, PositionAttention
+from camrank_d2.modeling.criterion import DenseCriterion
+from camrank_d2.modeling.dense import DenseLogits
 from camrank_d2.modeling.folding import fold_norms
+from camrank_d2.modeling.uncertainty import UncertaintyUNet
 
 PARTS = ("fixation_decoder", "mask_decoder", "unet", "proposal_generator", "box_head", "rank_head")
 
@@ -32,6 +37,16 @@ def test_no_gradient_crosses_between_unet_and_mask_network(scenes, supervision):
     assert from_unet and all(name.startswith("unet.") for name in from_unet)
     assert "mask_decoder" in parts(reached(model, losses["loss_camouflage"]))
     assert "unet" not in parts(reached(model, sum(losses.values())))
+
+
+def test_the_unet_learns_the_error_of_the_sharpened_mask():
+    dense = DenseLogits(None, [torch.full((1, 1, 4, 4), math.log(3))])  # p = 3/4; doubled, 9/10
+    batch = [{"teaches": {"uncertainty"}, "mask": torch.full((4, 4), 255)}]
+    unet = UncertaintyUNet(widths=(2, 2))
+    unet.forward = lambda probability, _: torch.full_like(probability, 0.2).logit()
+    criterion, plain = DenseCriterion(sharpness=2), torch.autocast("cpu", enabled=False)
+    loss = criterion.masks(dense, torch.zeros(1, 3, 4, 4), batch, unet, plain)["loss_uncertainty"]
+    assert loss == pytest.approx(-0.1 * math.log(0.2) - 0.9 * math.log(0.8))
 
 
 def test_confidence_weighs_the_mask_loss(scenes):

@@ -113,3 +113,12 @@ def test_a_pair_is_content_once_the_twin_ranks_higher():
     hard, easy = torch.tensor([[20.0, 0, 0]]), torch.tensor([[0, 0, 20.0]])
     assert losses.pair_loss(hard, easy, 0.5) < 1e-5
     assert losses.pair_loss(easy, hard, 0.5) == pytest.approx(2.5)
+
+
+def test_quality_loss_compares_each_image_s_means():
+    logits = torch.cat([image(0.098, 0.298), image(0.5, 0.5)]).logit()
+    probability, target = (
+        torch.cat([image(0.9, 0.096), image(1, 1)]),
+        image(1, 0).repeat(2, 1, 1, 1),
+    )
+    assert losses.quality_loss(logits, probability, target) == pytest.approx(math.log(2) / 2)

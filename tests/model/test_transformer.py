@@ -1,12 +1,24 @@
 """The frozen timm backbone: its cache, and models that leave it out."""
 
+import platform
+
 import pytest
 import timm
 import torch
 from safetensors.torch import load_file, save_file
-from tiny import assert_same_weights, config, final_weights, fresh_model, train
+from tiny import (
+    assert_same_weights,
+    config,
+    final_weights,
+    fresh_model,
+    items,
+    losses_of,
+    reached,
+    train,
+)
 
 from camrank_d2 import Predictor
+from camrank_d2.engine.export import export_onnx
 from camrank_d2.engine.pretrained import load_pretrained
 from camrank_d2.errors import CamrankError
 from camrank_d2.modeling import TimmPyramid
@@ -32,7 +44,8 @@ def settings(trunk, cache):
         *("MODEL.BACKBONE.NAME", "TimmPyramid", "MODEL.BACKBONE.PRETRAINED", trunk),
         *("MODEL.TIMM.NAME", NAME, "MODEL.TIMM.BLOCKS", [1, 2, 3, 4]),
         *("MODEL.TIMM.CACHE_DIR", str(cache), "INPUT.VIEWS", 1, "VIS_PERIOD", 0),
-        *("MODEL.FIXATION.DECODER", "TokenDecoder", "MODEL.CAMOUFLAGE.DECODER", "EdgeDecoder"),
+        *("MODEL.FIXATION.DECODER", "TokenDecoder", "MODEL.RANKING.TOKEN_CUES", True),
+        *("MODEL.CAMOUFLAGE.DECODER", "AffinityDecoder", "MODEL.FPN.OUT_CHANNELS", 16),
     )
 
 
@@ -51,6 +64,31 @@ def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):
     assert entries_after(trunks[0], retouched) == 2
     assert entries_after(trunks[1], image) == 3
     assert entries_after(trunks[0], image, "MODEL.TIMM.BLOCKS", [1, 2, 3, 5]) == 4
+    if platform.machine() == "x86_64":
+        assert entries_after(trunks[0], image, "MODEL.PRECISION", "int8") == 5
+
+
+def test_the_draft_learns_from_the_images_that_teach_masks(scenes, trunks, tmp_path):
+    cfg = config(scenes, *settings(trunks[0], tmp_path))
+    gaze_only, first, second = items(cfg)[:3]
+    gaze_only["teaches"] = frozenset({"fixation"})
+
+    def draft_loss(*batch):
+        model = fresh_model(cfg)
+        load_pretrained(model, trunks[0])
+        return model, losses_of(model, batch)["loss_camouflage_draft"]
+
+    model, loss = draft_loss(gaze_only, first)
+    layers = {name.split(".")[2] for name in reached(model, loss)}
+    assert layers == {"mix", "draft_head"}
+    assert draft_loss(gaze_only | {"mask": second["mask"]}, first)[1] == loss
+    assert draft_loss(gaze_only, first | {"mask": second["mask"]})[1] != loss
+
+
+def test_it_exports_with_its_backbone(scenes, trunks, tmp_path):
+    run = train(scenes, tmp_path / "run", *settings(trunks[0], tmp_path / "cache"))
+    predictor = Predictor(run, backbone=trunks[0], precision="float32")
+    assert export_onnx(predictor.model, predictor.about)[1][:2] == [0, 1]
 
 
 def test_a_second_run_reads_the_cache_and_ends_the_same(scenes, trunks, tmp_path, monkeypatch):

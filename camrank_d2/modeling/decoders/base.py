@@ -16,6 +16,7 @@ class Decoder(nn.Module):
     """Built as `cls(cfg, stage_channels)`."""
 
     align_corners = False  # how its logits are enlarged to the image
+    drafts = False  # whether `passes` gives a rough map first, for training to supervise
 
     @classmethod
     def from_config(cls, cfg: CfgNode, stage_channels: Sequence[int]) -> dict[str, Any]:
@@ -24,6 +25,10 @@ class Decoder(nn.Module):
     def forward(self, stages: Sequence[Tensor], image: Tensor) -> Tensor:
         """Stages (N, C_i, H_i, W_i) and the normalised image (N, 3, H, W) to (N, 1, h, w)."""
         raise NotImplementedError
+
+    def passes(self, stages: Sequence[Tensor], image: Tensor) -> list[Tensor]:
+        """The draft's logits, if it makes one, and then `forward`'s."""
+        return [self(stages, image)]
 
 
 def build_decoder(name: str, cfg: CfgNode, stage_channels: Sequence[int]) -> Decoder:
