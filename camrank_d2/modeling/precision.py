@@ -37,3 +37,10 @@ def trunk_in_int8(cfg: CfgNode) -> bool:
         raise CamrankError("int8 runs only on x86 processors; set the precision to auto")
     wanted = cfg.MODEL.PRECISION in ("auto", "int8")
     return possible and wanted and compute_dtype(cfg) == torch.float32
+
+
+def fused_attention_is_slow(cfg: CfgNode) -> bool:
+    """With AVX-512's bfloat16, plain matrix products take under half the fused kernel's time."""
+    on_cpu = torch.device(cfg.MODEL.DEVICE).type == "cpu"
+    avx512 = torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
+    return on_cpu and avx512 and compute_dtype(cfg) == torch.bfloat16

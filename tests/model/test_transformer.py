@@ -91,8 +91,28 @@ def test_it_exports_with_its_backbone(scenes, trunks, tmp_path):
     assert export_onnx(predictor.model, predictor.about)[1][:2] == [0, 1]
 
 
-def test_a_second_run_reads_the_cache_and_ends_the_same(scenes, trunks, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("amx", "fused"), [(False, False), (True, True)])
+def test_bfloat16_gives_the_same_tokens_with_either_attention(
+    scenes, trunks, monkeypatch, amx, fused
+):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    image, tokens = torch.randn(1, 3, 64, 64), []
+    for precision, expected in (("float32", True), ("auto", fused)):
+        model = fresh_model(config(scenes, *settings(trunks[0], ""), "MODEL.PRECISION", precision))
+        load_pretrained(model, trunks[0])
+        assert all(block.attn.fused_attn == expected for block in model.backbone.bottom_up.blocks)
+        with torch.autocast("cpu", enabled=precision == "auto"):
+            tokens.append(model.backbone.stages(image)[-1].float())
+    assert torch.cosine_similarity(*tokens).min() > 0.999
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "auto"])
+def test_a_second_run_reads_the_cache_and_ends_the_same(
+    scenes, trunks, tmp_path, monkeypatch, precision
+):
     both = (*settings(trunks[0], tmp_path / "cache"), "SOLVER.MAX_ITER", 8)
+    both += ("MODEL.PRECISION", precision)
     first = train(scenes, tmp_path / "first", *both)
     assert len(list((tmp_path / "cache").iterdir())) == 12  # 16 draws of 12 images
     with monkeypatch.context() as patch:

@@ -12,9 +12,13 @@ from ...io.folders import atomic_write
 
 
 def cached_features(
-    folder: Path, settings: str, images: Tensor, compute: Callable[[Tensor], Tensor]
+    folder: Path,
+    settings: str,
+    images: Tensor,
+    compute: Callable[[Tensor], Tensor],
+    dtype: torch.dtype,
 ) -> Tensor:
-    """`compute` for images (N, 3, H, W), as float16.
+    """`compute` for images (N, 3, H, W), stored as float16 and given as `dtype`.
 
     The key is the trunk's `settings` and the very pixels it is given, so no change to a photo,
     its augmentation or its size can meet a stale entry.
@@ -30,5 +34,6 @@ def cached_features(
             computed = compute(image[None])[0].half().contiguous()
             with atomic_write(path) as partial:
                 partial.write_bytes(save({"features": computed}))
-        features.append(load_file(path)["features"])
-    return torch.stack(features).to(images.device)
+        # Cast first: under bfloat16 autocast, float16 tensors cannot be stacked.
+        features.append(load_file(path)["features"].to(images.device, dtype))
+    return torch.stack(features)

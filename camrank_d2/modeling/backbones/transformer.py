@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...errors import CamrankError
-from ..precision import trunk_in_int8
+from ..precision import fused_attention_is_slow, trunk_in_int8
 from .base import StagedBackbone
 from .feature_cache import cached_features
 from .int8 import use_int8
@@ -40,6 +40,7 @@ class TimmPyramid(StagedBackbone):
         channels: int,
         cache_dir: str = "",
         int8: bool = False,
+        fused_attention: bool = True,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
         super().__init__()
@@ -57,11 +58,13 @@ class TimmPyramid(StagedBackbone):
         self.bottom_up = trunk.to_empty(device="cpu").requires_grad_(False).eval()
         for parameter in trunk.parameters():
             parameter.zero_()
+        for block in trunk.blocks:
+            block.attn.fused_attn &= fused_attention
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache_dir = cache_dir
         self.int8 = int8
-        self.settings = f"{name} {blocks} {size} {int8}"
+        self.settings = f"{name} {blocks} {size} {int8} {fused_attention}"
         if channels:
             self.p4 = nn.Sequential(
                 _conv(2 * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
@@ -82,6 +85,7 @@ class TimmPyramid(StagedBackbone):
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache_dir": cfg.MODEL.TIMM.CACHE_DIR,
             "int8": trunk_in_int8(cfg),
+            "fused_attention": not fused_attention_is_slow(cfg),
         }
 
     def train(self, mode: bool = True) -> "TimmPyramid":
@@ -126,7 +130,7 @@ class TimmPyramid(StagedBackbone):
         )
         if self.training and self.cache_dir:
             settings = f"{self.settings} {self.fingerprint} {dtype}"
-            tokens = cached_features(Path(self.cache_dir), settings, image, self._tokens)
+            tokens = cached_features(Path(self.cache_dir), settings, image, self._tokens, dtype)
         else:
             tokens = self._tokens(image)
         return [stage.to(dtype).contiguous().permute(0, 3, 1, 2) for stage in tokens.unbind(1)]
