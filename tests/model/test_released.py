@@ -32,7 +32,8 @@ def imported(camrank, folder, *checkpoints):
 @torch.no_grad()
 def dense_logits(model, recorded):
     image = torch.from_numpy(recorded["input"])
-    return model.dense(model.backbone.stages(image), image, model.backbone)
+    dense = model.dense(model.backbone.stages(image), image, model.backbone)
+    return dense.fixation, dense.masks
 
 
 def assert_close(ours, theirs):
