@@ -11,23 +11,29 @@ MODEL:
     DECODER: TokenDecoder
     LOSS: bce+cc
   CAMOUFLAGE:
-    DECODER: EdgeDecoder
+    DECODER: AffinityDecoder
     GUIDE: GateGuide
     SHARPNESS: 1.5
+  UNCERTAINTY:
+    QUALITY_WEIGHT: 0.2
+  RANKING:
+    TOKEN_CUES: True
+    RESCORE: True
+    SCORE_THRESHOLD: 0.3 # of a product of two probabilities
   ANCHOR_GENERATOR:
     SIZES: [[32, 52], [80, 120], [176, 248], [340, 450]]
 INPUT:
-  SIZES_TRAIN: [512] # the transformer sees 448 px, as 32 x 32 patches
+  SIZES_TRAIN: [448] # the transformer sees 392 px, as 28 x 28 patches
   SIZE_TEST: 576 # a whole photo at about the scale of the training crops
-  CROP_SCALE: 0.8
-  VIEWS: 2
+  CROP_SCALE: 0.7
+  VIEWS: 3
 DATASETS:
   TRAIN: [CAM-FR]
   TEST: [CAM-FR]
 SOLVER:
   IMS_PER_BATCH: 6
-  EPOCHS: 15
-  BASE_LR: 2.5e-3
+  EPOCHS: 12
+  BASE_LR: 3.0e-3
   WEIGHT_DECAY: 0.05
 TEST:
   EVAL_PERIOD: 400

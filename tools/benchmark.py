@@ -107,7 +107,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--models", nargs="+", default=["camrank_R50_FPN.yaml", "small"])
+    parser.add_argument("--models", nargs="+", default=["camrank_R50_FPN.yaml", "small", "base"])
     parser.add_argument("--count", type=int, default=20)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto", help="of our models")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 Model = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="small, a model file, or a training run's folder.")
+    str, typer.Option(metavar="NAME|FILE", help="small, base, a model file, or a run's folder.")
 ]
 Backbone = Annotated[
     Path | None,

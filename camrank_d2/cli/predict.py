@@ -18,7 +18,7 @@ def command(
     ] = None,
     score_threshold: Annotated[
         float | None,
-        typer.Option(min=0, max=1, help="The least score of an object.  [default: 0.5]"),
+        typer.Option(min=0, max=1, help="The least score of an object.  [default: the model's]"),
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")

@@ -35,11 +35,11 @@ class Predictor:
     ) -> None:
         """
         Args:
-            model: a shipped model's name, a model file, or a training run's folder.
+            model: "small", "base", a model file, or a training run's folder.
             device: "cpu", "cuda" or "cuda:N"; by default a GPU if there is one.
             outputs: some of "mask", "fixation", "uncertainty" and "instances"; by default all
                 that the model was taught. The others cost no time.
-            score_threshold: the least score of an instance; by default the model's own, 0.5.
+            score_threshold: the least score of an instance; by default the model's own.
             precision: "auto" (bfloat16 or int8, as the processor allows), "float32", "bfloat16",
                 "float16" or "int8".
             backbone: a folder or file with the frozen backbone, to use instead of a download.

@@ -1,16 +1,14 @@
 # CAMO teaches what a camouflaged object is. OSIE's everyday objects teach only gaze and rank.
 MODEL:
   RANKING:
-    RESCORE: True
+    SCORE_THRESHOLD: 0.5 # stricter, since most real photos hide nothing
 INPUT:
-  EMPTY_CROP_PROB: 0.12
-  PAIR_PROB: 0.12
+  EMPTY_CROP_PROB: 0.15
+  PAIR_PROB: 0.07
 DATASETS:
   TRAIN: [CAMO-instances, OSIE]
   TEST: [CAMO-instances, OSIE]
   SUPERVISES: [[OSIE, [fixation, rank]]]
   VAL_FRACTION: 0.05
-SOLVER:
-  EPOCHS: 8
 TEST:
-  EVAL_PERIOD: 900
+  EVAL_PERIOD: 0 # the last model is kept

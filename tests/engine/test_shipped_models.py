@@ -4,32 +4,37 @@ import numpy as np
 import pytest
 
 from camrank_d2 import Predictor
+from camrank_d2.config import load_config
 from camrank_d2.data.edits import recolour
-from camrank_d2.engine.model_file import SHIPPED, read_header
+from camrank_d2.engine.model_file import SHIPPED, Header, find_model, read_header
 from camrank_d2.engine.pretrained import find_pretrained
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.images import read_mask, read_photo
 
 
-@pytest.fixture(scope="module")
-def predictor():
+@pytest.fixture(scope="module", params=["small", "base"])
+def predictor(request):
     try:
-        find_pretrained(
-            read_header(SHIPPED / "small.safetensors").config["MODEL.BACKBONE.PRETRAINED"]
-        )
+        find_pretrained(read_header(find_model(request.param)).config["MODEL.BACKBONE.PRETRAINED"])
     except CamrankError:
         pytest.skip("the backbone cannot be downloaded")
-    return Predictor()
+    return Predictor(request.param)
 
 
 def test_each_is_small_and_learnt_detection_from_camouflage_alone():
     files = sorted(SHIPPED.glob("*.safetensors"))
-    assert SHIPPED / "small.safetensors" in files
+    assert [file.stem for file in files] == ["base", "small"]
     for file in files:
         taught = read_header(file).trained_on
         assert file.stat().st_size <= 15e6
         assert taught["mask"] == taught["instances"] == ["CAMO-instances train"]
         assert taught["fixation"] == ["OSIE train"]
+
+
+@pytest.mark.parametrize("name", ["small", "base"])
+def test_each_has_the_settings_of_its_recipe(name):
+    recipe = Header.describe(load_config(f"shipped/{name}.yaml", []), {}, ())
+    assert read_header(find_model(name)).config == recipe.config
 
 
 def test_a_blank_photo_holds_nothing(predictor):

@@ -38,36 +38,6 @@ class TokenDecoder(Decoder):
 
 
 @DECODER_REGISTRY.register()
-class EdgeDecoder(Decoder):
-    """For masks: the tokens say where the object is, and the image says where its edge runs."""
-
-    @configurable
-    def __init__(self, *, stage_channels: Sequence[int], channels: int) -> None:
-        super().__init__()
-        c = channels
-        self.mix = _mixer(sum(stage_channels), 4 * c, (1, 3))
-        self.attention = DualAttention(4 * c, max_key_side=16)
-        # A token knows where in its patch the edge lies: unfold that instead of interpolating.
-        self.unfold = nn.Sequential(conv_bn(4 * c, 8 * c, 1), nn.PixelShuffle(2))
-        self.at8 = nn.Sequential(conv_bn(2 * c, 2 * c, 3), conv_bn(2 * c, c, 3))
-        self.image2 = conv_bn(3, c // 2, 3, stride=2)
-        self.image4 = conv_bn(c // 2, c, 3, stride=2)
-        self.at4 = nn.Sequential(conv_bn(c, c, 3), conv_bn(c, c // 2, 3))
-        self.at2 = conv_bn(c // 2, c // 2, 3)
-        self.coarse_head = logit_head(c)
-        self.edge_head = nn.Conv2d(c // 2, 1, 1, bias=False)
-
-    def forward(self, stages: Sequence[Tensor], image: Tensor) -> Tensor:
-        tokens = self.attention(self.mix(_join(stages, self.training)))
-        x8 = self.at8(self.unfold(tokens).contiguous(memory_format=torch.channels_last))
-        image2 = self.image2(image)
-        image4 = self.image4(image2)
-        x4 = self.at4(resize(x8, image4.shape[-2:]) + image4)
-        x2 = self.at2(resize(x4, image2.shape[-2:]) + image2)
-        return resize(self.coarse_head(x8), x2.shape[-2:]) + self.edge_head(x2)
-
-
-@DECODER_REGISTRY.register()
 class AffinityDecoder(Decoder):
     """For masks: it drafts one, mends it from which tokens are alike, and finds its edge."""
 
