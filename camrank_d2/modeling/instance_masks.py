@@ -35,11 +35,11 @@ def sharpen(masks: Tensor, dense: Tensor) -> Tensor:
 
 
 def drop_covered(masks: Tensor) -> Tensor:
-    """Rows of masks (R, S, S), best first, that are neither empty nor mostly inside a better one.
+    """Rows of masks (R, S, S), best first, that are neither empty nor mostly inside better ones.
 
-    Box NMS lets a part of an animal survive beside the whole.
+    Box NMS lets a part of an animal survive beside the whole, and a pair beside its members.
     """
     solid = (masks[:, ::2, ::2] > 0.5).flatten(1).float()
     area = solid.sum(1)
-    covered = (solid @ solid.T).tril(-1) > _COVERED * area[:, None]
-    return ((area > 0) & (covered.float().sum(1) == 0)).nonzero()[:, 0]
+    covered = (solid * (solid.cumsum(0) > 1)).sum(1)
+    return ((area > 0) & (covered <= _COVERED * area)).nonzero()[:, 0]

@@ -84,6 +84,14 @@ def test_a_part_of_a_better_instance_is_dropped():
     assert drop_covered(masks).tolist() == [0, 2]
 
 
+def test_two_better_instances_are_not_counted_again_as_one():
+    masks = torch.zeros(4, 16, 16)
+    masks[0, :8, :6] = masks[1, :8, 8:14] = 1
+    masks[2, :8, :14] = 1  # 3/7 of it in each
+    masks[3, 4:, :14] = 1  # two thirds of it new
+    assert drop_covered(masks).tolist() == [0, 1, 3]
+
+
 def test_the_dense_mask_decides_edges_but_neither_adds_nor_erases_objects():
     soft = torch.tensor([[[0.9, 0.9, 0.6, 0.3, 0.0]]])
     assert (sharpen(soft, torch.tensor([[[1.0, 1, 0, 1, 1]]])) > 0.5).tolist() == [
