@@ -43,7 +43,7 @@ def _set_stock_defaults(cfg: CfgNode) -> None:
 
 
 def _add_model_keys(model: CfgNode) -> None:
-    # "auto" is bfloat16 on processors that have it, int8 on other x86 ones, and else float32.
+    # "auto" is bfloat16 on processors that have it, else float32; other x86 ones train in int8.
     # "int8" is for a frozen transformer's matrices, and leaves all else in float32.
     # SOLVER.AMP.ENABLED turns "auto" into mixed precision on any device.
     model.PRECISION = "auto"  # or "float32", "bfloat16", "float16", "int8"

@@ -40,8 +40,8 @@ class Predictor:
             outputs: some of "mask", "fixation", "uncertainty" and "instances"; by default all
                 that the model was taught. The others cost no time.
             score_threshold: the least score of an instance; by default the model's own.
-            precision: "auto" (bfloat16 or int8, as the processor allows), "float32", "bfloat16",
-                "float16" or "int8".
+            precision: "auto" (bfloat16 if the processor has it, else float32), "float32",
+                "bfloat16", "float16" or "int8".
             backbone: a folder or file with the frozen backbone, to use instead of a download.
         """
         settings = {

@@ -68,6 +68,22 @@ def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):
         assert entries_after(trunks[0], image, "MODEL.PRECISION", "int8") == 5
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86")
+def test_by_default_int8_speeds_up_training_and_leaves_results_exact(scenes, trunks, monkeypatch):
+    monkeypatch.setattr("camrank_d2.modeling.precision.cpu_has_bfloat16", lambda: False)
+    image = torch.randn(1, 3, 64, 64)
+
+    def last_stage(name, training):
+        model = fresh_model(config(scenes, *settings(trunks[0], ""), "MODEL.PRECISION", name))
+        load_pretrained(model.train(training), trunks[0])
+        return model.backbone.stages(image)[-1]
+
+    exact, rounded = last_stage("float32", False), last_stage("int8", False)
+    assert not torch.equal(exact, rounded)
+    assert torch.equal(last_stage("auto", False), exact)
+    assert torch.equal(last_stage("auto", True), rounded)
+
+
 def test_the_draft_learns_from_the_images_that_teach_masks(scenes, trunks, tmp_path):
     cfg = config(scenes, *settings(trunks[0], tmp_path))
     gaze_only, first, second = items(cfg)[:3]

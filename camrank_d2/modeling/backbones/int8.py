@@ -28,7 +28,9 @@ def _steps(rows: Tensor, levels: int) -> Tensor:
 
 
 class Int8Linear(nn.Linear):
-    """For weights that no longer change. It keeps them in float32 too, for other devices."""
+    """For weights that no longer change. It keeps them in float32 too, for when it is off."""
+
+    enabled = True
 
     @cached_property
     def _packed(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -42,7 +44,7 @@ class Int8Linear(nn.Linear):
         return {key: value for key, value in super().__getstate__().items() if key != "_packed"}
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.device.type != "cpu":
+        if not self.enabled or x.device.type != "cpu":
             return super().forward(x)
         rows = _rotate(x)
         steps = _steps(rows, 127)

@@ -16,7 +16,7 @@ from ...errors import CamrankError
 from ..precision import fused_attention_is_slow, trunk_in_int8
 from .base import StagedBackbone
 from .feature_cache import cached_features
-from .int8 import use_int8
+from .int8 import Int8Linear, use_int8
 
 STRIDE = 16
 
@@ -40,6 +40,7 @@ class TimmPyramid(StagedBackbone):
         channels: int,
         cache_dir: str = "",
         int8: bool = False,
+        int8_in_eval: bool = False,
         fused_attention: bool = True,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
@@ -63,7 +64,7 @@ class TimmPyramid(StagedBackbone):
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache_dir = cache_dir
-        self.int8 = int8
+        self.int8, self.int8_in_eval = int8, int8_in_eval
         self.settings = f"{name} {blocks} {size} {int8} {fused_attention}"
         if channels:
             self.p4 = nn.Sequential(
@@ -85,12 +86,16 @@ class TimmPyramid(StagedBackbone):
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache_dir": cfg.MODEL.TIMM.CACHE_DIR,
             "int8": trunk_in_int8(cfg),
+            # Its rounding can tip a score over the threshold, so results get it only on request.
+            "int8_in_eval": cfg.MODEL.PRECISION == "int8",
             "fused_attention": not fused_attention_is_slow(cfg),
         }
 
     def train(self, mode: bool = True) -> "TimmPyramid":
         super().train(mode)
-        self.bottom_up.eval()
+        for layer in self.bottom_up.eval().modules():
+            if isinstance(layer, Int8Linear):
+                layer.enabled = mode or self.int8_in_eval
         return self
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
@@ -103,6 +108,7 @@ class TimmPyramid(StagedBackbone):
         )
         if self.int8:
             use_int8(trunk.blocks)
+            self.train(self.training)
         digest = hashlib.sha256()
         for key in sorted(weights):
             digest.update(weights[key].half().numpy().data)  # a float16 copy is the same trunk
