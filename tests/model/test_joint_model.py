@@ -204,6 +204,7 @@ def test_folding_and_batching_change_nothing(joint):
     model, batch = joint
     losses_of(model, batch)  # moves the running statistics off their start
     predict_background(model, -1)
+    model.ranking.roi_heads.mask_head.predictor.bias.fill_(9)  # empty instances are dropped
     pixels = torch.stack([item["image"] for item in batch])
     together = model.eval().infer(pixels)
     fold_norms(model)
