@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .config import add_camrank_config
-    from .engine.predictor import Predictor
-    from .engine.stock import detectron2_config
+    from .inference.default_predictor import detectron2_config
+    from .inference.predictor import Predictor
     from .prediction import Prediction
 
 __version__ = "0.1.0"
@@ -15,9 +15,9 @@ __all__ = ["Prediction", "Predictor", "add_camrank_config", "detectron2_config"]
 # Resolved on first use, so that commands which need no torch start at once.
 _HOMES = {
     "Prediction": ".prediction",
-    "Predictor": ".engine.predictor",
+    "Predictor": ".inference.predictor",
     "add_camrank_config": ".config",
-    "detectron2_config": ".engine.stock",
+    "detectron2_config": ".inference.default_predictor",
 }
 
 

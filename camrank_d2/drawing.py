@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .outputs import Outputs
+from .prediction import Prediction
 
 Colour = tuple[int, int, int]
 
@@ -56,7 +56,7 @@ def rank_colours(num_ranks: int) -> list[Colour]:
     return [(r, g, b) for r, g, b in _blend(_RANK_STOPS, num_ranks).tolist()]
 
 
-def views(photo: np.ndarray, outputs: Outputs, longest: int) -> dict[str, np.ndarray]:
+def views(photo: np.ndarray, outputs: Prediction, longest: int) -> dict[str, np.ndarray]:
     """An (H, W, 3) RGB photo as the pictures that VIEWS names, in that order.
 
     Each is (h, w, 3) uint8 RGB with `longest` as its longer side. Absent outputs have no view.
@@ -79,7 +79,7 @@ def _resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(image, size, interpolation=method)
 
 
-def _outlines(photo: np.ndarray, outputs: Outputs) -> np.ndarray:
+def _outlines(photo: np.ndarray, outputs: Prediction) -> np.ndarray:
     """The mask as a thin white line, under each instance in the colour of its rank."""
     canvas = photo.copy()
     size = (canvas.shape[1], canvas.shape[0])

@@ -12,10 +12,11 @@ from fvcore.common.registry import Registry
 from .errors import CamrankError
 from .io.dataset import Dataset
 from .io.folders import atomic_write
-from .io.predictions import Entry, ModelInfo, PredictionWriter
+from .io.predictions import Entry, PredictionWriter
 from .metrics.scoring import Scorer, figures_of
 from .metrics.tally import Tally
 from .modeling.results import outputs_of
+from .prediction import ModelInfo
 from .report.html import write_report
 
 Batch = Sequence[Any]

@@ -1,28 +1,90 @@
-"""One photo's result, as `Predictor` returns it."""
+"""The one result type: what a model says about a photo, at the photo's own size."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from .io.folders import new_folder
-from .io.predictions import ModelInfo, PredictionWriter
-from .outputs import Outputs
-from .report.html import write_report
-from .report.overlay import panel
+from . import rle
+
+MAPS = ("mask", "fixation", "uncertainty")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Prediction(Outputs):
-    """A model's outputs, with the photo and the model that they came from."""
+@dataclass(frozen=True)
+class ModelInfo:
+    """`trained_on` maps each output that was trained to the names of the data that taught it.
 
-    photo: np.ndarray = field(repr=False)  # (H, W, 3) uint8 RGB
-    about: ModelInfo
+    Its keys are among "mask", "fixation", "uncertainty", "instances" and "rank".
+    """
+
+    name: str
+    rank_names: tuple[str, ...]
+    trained_on: Mapping[str, Sequence[str]]
+    score_threshold: float
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One object. The rank fields are None when the model was never taught ranks."""
+
+    segmentation: rle.Rle
+    box: tuple[float, float, float, float]  # x0, y0, x1, y1 in pixels
+    score: float  # 1 - P(background)
+    rank_probs: tuple[float, ...] | None = None  # of ranks 1..K, given an object; sums to 1
+
+    @property
+    def mask(self) -> np.ndarray:
+        """(H, W) bool."""
+        return rle.decode(self.segmentation)
+
+    @property
+    def rank(self) -> int | None:
+        """The likeliest rank: 1 is the hardest to spot."""
+        return None if self.rank_probs is None else int(np.argmax(self.rank_probs)) + 1
+
+    @property
+    def expected_rank(self) -> float | None:
+        if self.rank_probs is None:
+            return None
+        return sum(rank * prob for rank, prob in enumerate(self.rank_probs, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Maps are (H, W) float32 probabilities. An output not trained or asked for is None."""
+
+    height: int
+    width: int
+    mask: np.ndarray | None = None
+    fixation: np.ndarray | None = None
+    uncertainty: np.ndarray | None = None
+    instances: tuple[Instance, ...] | None = None  # at or above the score threshold, best first
+    candidates: tuple[Instance, ...] = ()  # below the threshold; average precision needs them
+    rank_names: tuple[str, ...] = ()  # of ranks 1..K; empty when ranks were never taught
+    rank_image: np.ndarray | None = None  # (H, W) ranks that another tool gave without instances
+    # What `Predictor` adds, so that the result can draw and save itself.
+    photo: np.ndarray | None = field(default=None, repr=False)  # (H, W, 3) uint8 RGB
+    about: ModelInfo | None = None
     source: Path | None = None  # the photo's file, if it came from one
+
+    @property
+    def rank_map(self) -> np.ndarray | None:
+        """(H, W) uint8 in 0..K, with the higher score on top."""
+        if self.instances is None or not self.rank_names:
+            return self.rank_image
+        ranks = np.zeros((self.height, self.width), np.uint8)
+        for instance in sorted(self.instances, key=lambda instance: instance.score):
+            if instance.rank is not None:
+                ranks[instance.mask] = instance.rank
+        return ranks
 
     def draw(self) -> Image.Image:
         """The photo, outlines by rank, fixation and uncertainty, side by side."""
+        from .report.overlay import panel  # it builds on this module
+
+        assert self.photo is not None
         return Image.fromarray(panel(self.photo, self))
 
     def save(self, folder: str | Path, name: str | None = None, overwrite: bool = False) -> None:
@@ -30,8 +92,14 @@ class Prediction(Outputs):
 
         The files are called `name`: by default the stem of the photo's file, or else "image".
         """
+        from .report.html import save_prediction
+
         name = name or (self.source.stem if self.source else "image")
-        with new_folder(Path(folder), overwrite, [self.source] if self.source else []) as staging:
-            writer = PredictionWriter(staging, self.about)
-            writer.finish([writer.add(name, 1, self.source, self, photo=self.photo)])
-            write_report(staging)
+        save_prediction(self, Path(folder), name, overwrite)
+
+
+def to_bytes(probability: np.ndarray) -> np.ndarray:
+    """A map as it is stored and scored: probability x 255, rounded and never stretched."""
+    if probability.dtype == np.uint8:  # read from another tool's file
+        return probability
+    return np.rint(probability * np.float32(255)).astype(np.uint8)

@@ -7,13 +7,13 @@ import torch
 from detectron2.utils.events import EventStorage
 
 from camrank_d2.config import load_config
-from camrank_d2.data.lessons import plan_lessons
 from camrank_d2.data.mapper import Draw, TrainMapper
-from camrank_d2.data.sources import open_sources
-from camrank_d2.engine.loading import build
-from camrank_d2.engine.runs import run
+from camrank_d2.data.splits import open_sources
+from camrank_d2.data.supervision import plan_lessons
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.labels.convert import write_dataset
+from camrank_d2.training.runs import run
+from camrank_d2.weights.loading import build
 
 TINY = Path(__file__).with_name("tiny.yaml")
 

@@ -38,9 +38,9 @@ def stock_model(device: str) -> Callable[[np.ndarray], object]:
     from detectron2.modeling import build_model
 
     from camrank_d2.data.mapper import fit_photo
-    from camrank_d2.engine.pretrained import find_pretrained
-    from camrank_d2.engine.weight_files import read_weights
     from camrank_d2.modeling.backbones.resnet import STAGES, detectron2_name
+    from camrank_d2.weights.pretrained import find_pretrained
+    from camrank_d2.weights.state_dicts import read_weights
 
     cfg = get_cfg()
     model = cfg.MODEL
@@ -67,9 +67,9 @@ def our_model(name: str, device: str, precision: str) -> Callable[[np.ndarray], 
     from camrank_d2 import Predictor
     from camrank_d2.config import load_config
     from camrank_d2.data.mapper import fit_photo
-    from camrank_d2.engine.loading import build
-    from camrank_d2.engine.starting import initialise
     from camrank_d2.modeling.folding import fold_norms
+    from camrank_d2.weights.initialisation import initialise
+    from camrank_d2.weights.loading import build
 
     if not name.endswith(".yaml"):
         return Predictor(name, device=device, precision=precision)

@@ -21,7 +21,7 @@ from camrank_d2 import Predictor, rle
 from camrank_d2.data.catalog import find_dataset
 from camrank_d2.data.edits import empty_window, recolour
 from camrank_d2.data.mapper import fit_photo
-from camrank_d2.data.sources import Source, split_off
+from camrank_d2.data.splits import Source, split_off
 from camrank_d2.io.dataset import Annotation, Sample, load_dataset
 from camrank_d2.io.images import read_photo
 from camrank_d2.io.progress import track

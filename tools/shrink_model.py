@@ -4,9 +4,9 @@
 import argparse
 from pathlib import Path
 
-from camrank_d2.engine.loading import load_model
-from camrank_d2.engine.model_file import save_model
 from camrank_d2.io.folders import claim_file
+from camrank_d2.weights.loading import load_model
+from camrank_d2.weights.model_file import save_model
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from camrank_d2.engine.checkpoints import latest_checkpoint
+from camrank_d2.training.checkpoints import latest_checkpoint
 
 
 def start(folder: Path, arguments: list[str]) -> subprocess.Popen[bytes]:

@@ -32,7 +32,7 @@ def command(
     from ..io.folders import claim_file
     from ..labels.audit import audit
     from ..labels.contact_sheet import contact_sheet
-    from ..labels.sources import SourceOptions
+    from ..labels.readers import SourceOptions
     from ..labels.summary import summary
 
     if sheet:

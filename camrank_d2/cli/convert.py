@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Make a dataset from folders of label images, or from COCO JSON."""
     from ..labels.convert import convert
-    from ..labels.sources import SourceOptions
+    from ..labels.readers import SourceOptions
     from ..labels.summary import summary
 
     dataset, warnings = convert(

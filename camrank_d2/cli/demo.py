@@ -21,7 +21,7 @@ def command(
     from ..io.folders import new_folder
 
     with new_folder(output, overwrite) as staging:
-        from ..engine.demo import run_demo
+        from ..training.demo import run_demo
 
         scores = run_demo(staging, settings or [])
     figures = "  ".join(

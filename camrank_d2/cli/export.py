@@ -19,8 +19,8 @@ def command(
 
     claim_file(output, overwrite, [Path(model)])
 
-    from ..engine.export import export_onnx
-    from ..engine.predictor import Predictor
+    from ..inference.export import export_onnx
+    from ..inference.predictor import Predictor
 
     predictor = Predictor(model, device="cpu", precision="float32", backbone=backbone)
     content, counts = export_onnx(predictor.model, predictor.about)

@@ -20,8 +20,8 @@ def command(
 
     claim_file(output, overwrite, files)
 
-    from ..engine.model_file import save_model
-    from ..engine.released import import_released
+    from ..weights.model_file import save_model
+    from ..weights.released import import_released
 
     save_model(output, *import_released(files))
     typer.echo(f"Wrote {output}. Use it with `camrank predict --model`.")

@@ -85,7 +85,7 @@ def command(
     """Rank objects by how long an eye-tracker study's observers took to find them."""
     from ..labels.gaze import Display, LogOptions, label_dataset
     from ..labels.gaze.sheets import SUFFIXES
-    from ..labels.sources import SourceOptions
+    from ..labels.readers import SourceOptions
     from ..report.label import REPORT, write_label_report
 
     if src.suffix.lower() in SUFFIXES and src.is_file():

@@ -37,8 +37,8 @@ def command(
     if not overwrite and output.exists():
         claim_folder(output, False, inputs)  # refuse before the seconds that loading takes
 
-    from ..engine.batch import predict_into
-    from ..engine.predictor import Predictor
+    from ..inference.batch import predict_into
+    from ..inference.predictor import Predictor
 
     predictor = Predictor(
         model,

@@ -37,9 +37,9 @@ def command(
         raise typer.BadParameter(f"there is no option {unknown[0]}")
 
     from ..config import load_config
-    from ..engine.distributed import launch
-    from ..engine.loading import check_device
-    from ..engine.runs import run
+    from ..distributed import launch
+    from ..training.runs import run
+    from ..weights.loading import check_device
 
     cfg = load_config(config_file, settings)
     if num_gpus == 0:

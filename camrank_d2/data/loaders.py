@@ -17,8 +17,8 @@ from torch.utils.data import DataLoader
 from ..errors import CamrankError
 from ..io.dataset import Dataset
 from .catalog import to_records
-from .lessons import Lesson
 from .mapper import Draw, TestMapper, TrainMapper
+from .supervision import Lesson
 
 
 def steps_per_epoch(cfg: CfgNode, lessons: int) -> float:

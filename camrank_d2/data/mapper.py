@@ -16,7 +16,7 @@ from ..io.images import read_photo
 from ..modeling.losses import UNRANKED
 from . import edits
 from .augmentation import geometry, jitter_colour, salt_and_pepper
-from .lessons import Lesson
+from .supervision import Lesson
 
 _GROUNDS_TRIED = 4
 

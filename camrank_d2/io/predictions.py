@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -25,7 +25,7 @@ from PIL import Image
 from .. import rle
 from ..drawing import rank_colours, views
 from ..errors import CamrankError
-from ..outputs import MAPS, Instance, Outputs, to_bytes
+from ..prediction import MAPS, Instance, ModelInfo, Prediction, to_bytes
 from .folders import atomic_write
 from .images import read_grey, read_photo
 from .tables import write_csv
@@ -36,19 +36,6 @@ TABLE = "instances.csv"
 PREVIEWS = "preview"
 FORMAT_VERSION = 1
 PREVIEW_SIDE = 384
-
-
-@dataclass(frozen=True)
-class ModelInfo:
-    """`trained_on` maps each output that was trained to the names of the data that taught it.
-
-    Its keys are among "mask", "fixation", "uncertainty", "instances" and "rank".
-    """
-
-    name: str
-    rank_names: tuple[str, ...]
-    trained_on: Mapping[str, Sequence[str]]
-    score_threshold: float
 
 
 @dataclass(frozen=True)
@@ -91,7 +78,7 @@ class PredictionWriter:
         name: str,
         image_id: int,
         photo_path: Path | None,
-        outputs: Outputs,
+        outputs: Prediction,
         photo: np.ndarray | None = None,
     ) -> Entry:
         """Write one photo's files. `photo`, (H, W, 3) RGB at any scale, spares decoding it."""
@@ -169,7 +156,7 @@ class PredictionWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def _set_aside(self, image_id: int, file_name: str, outputs: Outputs) -> None:
+    def _set_aside(self, image_id: int, file_name: str, outputs: Prediction) -> None:
         """Keep COCO results on the disk until `finish`: their masks would add up in memory."""
         results = [
             {"image_id": int(image_id), "file_name": file_name}
@@ -265,7 +252,7 @@ class PredictionFolder:
         self._by_name = {entry.name: entry for entry in self.entries}
         self.names = tuple(self._by_name)
 
-    def read(self, name: str) -> Outputs:
+    def read(self, name: str) -> Prediction:
         """One photo's outputs. Maps come back in steps of 1/255."""
         if name not in self._by_name:
             raise CamrankError(f"{self.root} has no prediction for {name!r}: predict that photo")
@@ -273,7 +260,7 @@ class PredictionFolder:
         maps = {kind: self._map(kind, entry) for kind in MAPS if kind in entry.outputs}
         looked = "instances" in entry.outputs
         results = tuple(self._instances.get(entry.image_id, ())) if looked else ()
-        return Outputs(
+        return Prediction(
             entry.height,
             entry.width,
             **maps,

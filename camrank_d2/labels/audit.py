@@ -7,11 +7,11 @@ from ..io.dataset import ANNOTATIONS, Dataset
 from ..io.findings import Findings
 from ..io.images import read_photo
 from ..io.progress import track
-from .checks import header_faults, inspect_labels, inversion
+from .duplicates import SAME_PICTURE, duplicate_pairs
+from .faults import header_faults, inspect_labels, inversion
 from .gaze.scale import INFO_KEY
 from .layouts import find_splits
-from .sources import SourceOptions, read_source
-from .twins import SAME_PICTURE, twins
+from .readers import SourceOptions, read_source
 
 
 def audit(paths: Sequence[Path], options: SourceOptions) -> tuple[dict[Path, Dataset], Findings]:
@@ -61,7 +61,7 @@ def _compare_pictures(datasets: dict[Path, Dataset], findings: Findings) -> None
     homes = [path for path, dataset in datasets.items() for _ in dataset.samples]
     samples = [sample for dataset in datasets.values() for sample in dataset.samples]
     closest: dict[tuple[int, Path], tuple[float, int]] = {}  # a line per photo, not per pair
-    for first, second, likeness in twins(samples):
+    for first, second, likeness in duplicate_pairs(samples):
         key = (second, homes[first])
         closest[key] = max(closest.get(key, (0, 0)), (likeness, first))
     for (second, home), (likeness, first) in closest.items():

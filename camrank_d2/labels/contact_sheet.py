@@ -12,7 +12,7 @@ from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample
 from ..io.findings import Findings
 from ..io.images import read_photo
-from ..outputs import Instance, Outputs
+from ..prediction import Instance, Prediction
 
 TILES, COLUMNS = 48, 8
 _SIDE, _LINE, _GAP = 200, 18, 6
@@ -68,12 +68,12 @@ def _tile(sample: Sample, rank_names: tuple[str, ...]) -> Image.Image:
         )
     size = (sample.height, sample.width)
     if fixation is not None:
-        gaze = Outputs(*size, fixation=fixation / np.float32(255))
+        gaze = Prediction(*size, fixation=fixation / np.float32(255))
         photo = views(photo, gaze, _SIDE)["fixation"]
     elif mask is not None:  # an outline alone would not show which side is the object
-        photo = views(photo, Outputs(*size), _SIDE)["photo"]
+        photo = views(photo, Prediction(*size), _SIDE)["photo"]
         inside = np.asarray(Image.fromarray(mask).resize(photo.shape[1::-1]))
         photo = np.where(inside[..., None], photo, photo // 2)
     soft = None if mask is None else mask.astype(np.float32)
-    labels = Outputs(*size, mask=soft, instances=tuple(instances), rank_names=rank_names)
+    labels = Prediction(*size, mask=soft, instances=tuple(instances), rank_names=rank_names)
     return Image.fromarray(views(photo, labels, _SIDE)["outline"])

@@ -9,9 +9,9 @@ from ..io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
 from ..io.findings import Findings
 from ..io.folders import new_folder
 from ..io.progress import track
-from .checks import header_faults, inspect_labels, inversion, sound_annotations
+from .faults import header_faults, inspect_labels, inversion, sound_annotations
 from .pieces import split_objects
-from .sources import SourceOptions, read_source
+from .readers import SourceOptions, read_source
 
 
 def convert(

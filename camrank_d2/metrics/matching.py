@@ -12,13 +12,13 @@ from pycocotools.cocoeval import COCOeval
 
 from .. import rle
 from ..io.dataset import Annotation
-from ..outputs import Instance
+from ..prediction import Instance
 
 ANY_RANK = 0  # the category in which ranks play no part
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
+class Outcomes:
     """One category's D detections, at COCO's IoU thresholds 0.50, 0.55, ..., 0.95."""
 
     scores: np.ndarray  # (D,)
@@ -28,7 +28,7 @@ class Detections:
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    detections: dict[int, Detections]  # by rank, and ANY_RANK
+    detections: dict[int, Outcomes]  # by rank, and ANY_RANK
     ranks: np.ndarray  # (M, 3) true, predicted and expected rank of the pairs matched at IoU 0.5
 
 
@@ -54,7 +54,7 @@ def match(
         outcomes = np.where(result["dtIgnore"], -1, result["dtMatches"] > 0).astype(np.int8)
         objects = int(np.sum(result["gtIgnore"] == 0))
         category = int(result["category_id"])
-        detections[category] = Detections(np.array(result["dtScores"]), outcomes, objects)
+        detections[category] = Outcomes(np.array(result["dtScores"]), outcomes, objects)
         if category != ANY_RANK:
             continue
         for hit in np.flatnonzero(outcomes[0] == 1):
@@ -87,7 +87,7 @@ def _coco(objects: Sequence[Instance | Annotation], fields: list[dict[str, Any]]
     return coco
 
 
-def average_precision(images: Sequence[Detections]) -> np.ndarray | None:
+def average_precision(images: Sequence[Outcomes]) -> np.ndarray | None:
     """(10,) COCO's 101-point AP in 0..100 at each IoU threshold; None without true objects.
 
     COCOeval.accumulate does the same in Python loops, too slowly to bootstrap.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..errors import CamrankError
 from .catalogue import FAMILIES, SLOW, family_of, metrics_of
+from .on_disk import GroundTruth, Predictions, kind_of
 from .runner import Job
-from .sources import GroundTruth, Predictions, kind_of
 
 # Folders that say what they hold, not whose it is: CAMO/test/GT is called CAMO.
 _GENERIC = {"gt", "gt_object", "mask", "masks", "fix", "fixation", "rank", "test", "inference"}

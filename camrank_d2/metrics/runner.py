@@ -13,8 +13,8 @@ from ..errors import CamrankError
 from ..io.progress import track
 from .bootstrap import Draws, resample
 from .catalogue import FAMILIES
+from .on_disk import GroundTruth, Predictions
 from .scoring import Scorer, summarise
-from .sources import GroundTruth, Predictions
 from .tally import ImageScores, Tally
 
 _CHUNK = 4  # images per message to a worker

@@ -14,12 +14,12 @@ import numpy as np
 from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample
-from ..outputs import Instance, Outputs
+from ..prediction import Instance, Prediction, to_bytes
 from . import fixation, mask, rank, uncertainty
 from .catalogue import FAMILIES, IMAGE_COUNTS, in_order
 from .matching import match
-from .pairs import Predicted, Truth, fit
 from .tally import ImageScores, Tally, Totals
+from .truth import Truth, fit
 
 
 class Scorer:
@@ -36,10 +36,9 @@ class Scorer:
         self.dataset, self.families, self.quick = dataset, tuple(families), quick
         self.num_ranks = len(dataset.rank_names)
 
-    def score(self, outputs: Outputs, sample: Sample) -> ImageScores:
+    def score(self, outputs: Prediction, sample: Sample) -> ImageScores:
         self.check_ranks(outputs.rank_names)
-        parts = (*self.families, "mask") if "uncertainty" in self.families else self.families
-        return self.compare(Predicted.of(outputs, parts), Truth(sample, self.num_ranks))
+        return self.compare(outputs, Truth(sample, self.num_ranks))
 
     def check_ranks(self, rank_names: Sequence[str]) -> None:
         """Ranks on two different scales cannot be compared."""
@@ -49,35 +48,36 @@ class Scorer:
                 f"{self.num_ranks}: label it with the same number, or leave out the rank metrics"
             )
 
-    def compare(self, predicted: Predicted, truth: Truth) -> ImageScores:
-        """Like `score`, for maps that are already bytes."""
+    def compare(self, predicted: Prediction, truth: Truth) -> ImageScores:
+        """Maps are rounded as the prediction folder stores them, so that both score alike."""
         scores = ImageScores(truth.sample.id, truth.sample.name)
         if {"mask", "uncertainty"} & set(self.families):
             self._mask_and_uncertainty(predicted, truth, scores)
         if "rank" in self.families:
             self._rank(predicted, truth, scores)
         if "fixation" in self.families and predicted.fixation is not None:
-            scores.values |= self._fixation_map(predicted.fixation, truth.sample)
-            scores.values |= self._fixation_points(predicted.fixation, truth.sample)
+            gaze = to_bytes(predicted.fixation)
+            scores.values |= self._fixation_map(gaze, truth.sample)
+            scores.values |= self._fixation_points(gaze, truth.sample)
         return scores
 
-    def _mask_and_uncertainty(self, predicted: Predicted, truth: Truth, out: ImageScores) -> None:
+    def _mask_and_uncertainty(self, predicted: Prediction, truth: Truth, out: ImageScores) -> None:
         if predicted.mask is None or truth.mask is None:
             return
-        probability, results = fit(predicted.mask, truth.mask.shape), []
+        probability, results = fit(to_bytes(predicted.mask), truth.mask.shape), []
         if "mask" in self.families:
             results.append(mask.mask_scores(probability, truth.mask))
         if "uncertainty" in self.families and predicted.uncertainty is not None:
-            doubt = fit(predicted.uncertainty, truth.mask.shape)
+            doubt = fit(to_bytes(predicted.uncertainty), truth.mask.shape)
             results.append(uncertainty.uncertainty_scores(doubt, probability, truth.mask))
         for values, pooled in results:
             out.values |= values
             out.pooled |= pooled
 
-    def _rank(self, predicted: Predicted, truth: Truth, out: ImageScores) -> None:
+    def _rank(self, predicted: Prediction, truth: Truth, out: ImageScores) -> None:
         sample, num_ranks = truth.sample, 0
-        if predicted.rank_map is not None and truth.rank_map is not None:
-            ranks = fit(predicted.rank_map, truth.rank_map.shape, labels=True)
+        if truth.rank_map is not None and (ranks := predicted.rank_map) is not None:
+            ranks = fit(ranks, truth.rank_map.shape, labels=True)
             out.values |= rank.rank_map_scores(ranks, truth.rank_map)
             num_ranks = self.num_ranks
         if predicted.instances is None:

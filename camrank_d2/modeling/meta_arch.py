@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import CamrankError
-from ..outputs import Outputs
+from ..prediction import Prediction
 from ..ranks import rank_names
 from .backbones import StagedBackbone
 from .criterion import Batch, DenseCriterion, rows_teaching, take
@@ -112,7 +112,7 @@ class CamRankRCNN(nn.Module):
 
         Returns:
             For inference, dicts with what the model has of "mask", "fixation", "uncertainty",
-            each (H, W), and "instances"; and all of it as an `Outputs` under "outputs".
+            each (H, W), and "instances"; and all of it as an `Prediction` under "outputs".
         """
         if self.training:
             return self._losses(batch)
@@ -157,7 +157,7 @@ class CamRankRCNN(nn.Module):
             for row in range(int(pixels.shape[0]))
         ]
 
-    def finish(self, raw: RawResult, height: int, width: int) -> Outputs:
+    def finish(self, raw: RawResult, height: int, width: int) -> Prediction:
         return to_outputs(raw, height, width, self.rank_names, self.score_threshold)
 
     def rank_boxes(self, pixels: Tensor, boxes: Sequence[Tensor]) -> Tensor:

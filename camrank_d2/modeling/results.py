@@ -9,7 +9,7 @@ from detectron2.structures import Boxes, Instances
 from torch import Tensor
 
 from .. import rle
-from ..outputs import MAPS, Instance, Outputs
+from ..prediction import MAPS, Instance, Prediction
 
 
 class Detections(NamedTuple):
@@ -39,7 +39,7 @@ def _enlarge(values: Tensor, height: int, width: int) -> np.ndarray:
 
 def to_outputs(
     raw: RawResult, height: int, width: int, rank_names: tuple[str, ...], threshold: float
-) -> Outputs:
+) -> Prediction:
     """Instances are enlarged and encoded one at a time, so memory does not grow with them."""
     strong = None
     weak: tuple[Instance, ...] = ()
@@ -59,10 +59,12 @@ def to_outputs(
         for name in MAPS
         if (values := getattr(raw, name)) is not None
     }
-    return Outputs(height, width, **maps, instances=strong, candidates=weak, rank_names=rank_names)
+    return Prediction(
+        height, width, **maps, instances=strong, candidates=weak, rank_names=rank_names
+    )
 
 
-def to_detectron2(outputs: Outputs) -> dict[str, Any]:
+def to_detectron2(outputs: Prediction) -> dict[str, Any]:
     """Detectron2's output format; `pred_classes` is rank - 1, or 0 for an unranked model."""
     result: dict[str, Any] = {"outputs": outputs}
     for name in MAPS:
@@ -85,6 +87,6 @@ def to_detectron2(outputs: Outputs) -> dict[str, Any]:
     return result | {"instances": instances}
 
 
-def outputs_of(result: dict[str, Any] | Outputs) -> Outputs:
-    """The `Outputs` behind one of the model's results."""
-    return result if isinstance(result, Outputs) else result["outputs"]
+def outputs_of(result: dict[str, Any] | Prediction) -> Prediction:
+    """The `Prediction` behind one of the model's results."""
+    return result if isinstance(result, Prediction) else result["outputs"]

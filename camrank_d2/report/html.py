@@ -15,9 +15,10 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..drawing import RAMPS, UNRANKED, VIEWS, Colour, rank_colours
-from ..io.folders import atomic_write
-from ..io.predictions import PREVIEWS, Entry, PredictionFolder
+from ..io.folders import atomic_write, new_folder
+from ..io.predictions import PREVIEWS, Entry, PredictionFolder, PredictionWriter
 from ..metrics.catalogue import COUNTS
+from ..prediction import Prediction
 
 REPORT = "report.html"
 
@@ -139,3 +140,13 @@ def _figure(value: float, key: str) -> str:
     if key.startswith("AP"):
         return f"{value:.1f}"
     return f"{value:,.0f}" if key in COUNTS else f"{value:.3f}"
+
+
+def save_prediction(prediction: Prediction, folder: Path, name: str, overwrite: bool) -> None:
+    """A prediction folder for one photo, with its report."""
+    source = prediction.source
+    assert prediction.about is not None
+    with new_folder(folder, overwrite, [source] if source else []) as staging:
+        writer = PredictionWriter(staging, prediction.about)
+        writer.finish([writer.add(name, 1, source, prediction, photo=prediction.photo)])
+        write_report(staging)

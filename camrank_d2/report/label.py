@@ -15,7 +15,7 @@ from ..io.images import read_photo
 from ..labels.gaze import Summary
 from ..labels.gaze.agreement import SPLITS
 from ..labels.gaze.delays import Viewing
-from ..outputs import Instance, Outputs
+from ..prediction import Instance, Prediction
 from .label_charts import delay_histogram, observer_histogram
 
 REPORT = "report.html"
@@ -74,7 +74,7 @@ def _picture(sample: Sample, viewing: Viewing, dataset: Dataset) -> dict[str, An
         for a in sample.annotations or ()
         if a.rank
     )
-    outputs = Outputs(
+    outputs = Prediction(
         sample.height, sample.width, instances=instances, rank_names=dataset.rank_names
     )
     try:

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..drawing import views
-from ..outputs import Outputs
+from ..prediction import Prediction
 
 GAP = 4
 
 
-def panel(photo: np.ndarray, outputs: Outputs, longest: int | None = None) -> np.ndarray:
+def panel(photo: np.ndarray, outputs: Prediction, longest: int | None = None) -> np.ndarray:
     """Photo, outlines by rank, fixation and uncertainty side by side; absent outputs are left out.
 
     Takes and returns (H, W, 3) uint8 RGB. `longest` is the longer side of each part: by default

@@ -7,9 +7,9 @@ from PIL import Image
 
 from camrank_d2.drawing import rank_colours
 from camrank_d2.io.dataset import Sample, load_dataset, save_dataset
-from camrank_d2.labels import twins
-from camrank_d2.labels.checks import quick_faults
-from camrank_d2.labels.sources import read_source
+from camrank_d2.labels import duplicates
+from camrank_d2.labels.faults import quick_faults
+from camrank_d2.labels.readers import read_source
 
 
 def lines(printed, kind):
@@ -108,7 +108,7 @@ def test_coco_made_on_the_unrotated_photo_is_caught(tmp_path):
 
 
 def test_copies_share_a_group(tmp_path, monkeypatch):
-    monkeypatch.setattr(twins, "_BLOCK", 3)  # so that twins lie in different blocks
+    monkeypatch.setattr(duplicates, "_BLOCK", 3)  # so that duplicates lie in different blocks
     paths = [
         save(tmp_path / "0.png", photo(0, (400, 300))),
         save(tmp_path / "1.png", photo(1)),
@@ -119,13 +119,13 @@ def test_copies_share_a_group(tmp_path, monkeypatch):
         tmp_path / "gone.jpg",
     ]
     samples = [Sample(number, path.stem, path, 1, 1) for number, path in enumerate(paths)]
-    assert twins.picture_groups(samples) == [0, 1, 0, 2, 1, 3, 4]
-    assert twins.picture_groups([]) == []
+    assert duplicates.picture_groups(samples) == [0, 1, 0, 2, 1, 3, 4]
+    assert duplicates.picture_groups([]) == []
 
 
 def test_camo_trains_known_groups_are_found(shared):
     paths = sorted((shared / "data/CAMO/train/Imgs").iterdir())
-    groups = twins.picture_groups([Sample(0, path.stem, path, 1, 1) for path in paths])
+    groups = duplicates.picture_groups([Sample(0, path.stem, path, 1, 1) for path in paths])
     group_of = {int(path.stem[-5:]): group for path, group in zip(paths, groups, strict=True)}
     for known in ((261, 401, 596), (32, 216, 271, 451, 611)):
         assert len({group_of[number] for number in known}) == 1

@@ -9,7 +9,7 @@ from pycocotools.coco import COCO
 from camrank_d2 import rle
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.labels.convert import write_dataset
-from camrank_d2.labels.sources import read_source
+from camrank_d2.labels.readers import read_source
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from camrank_d2 import rle
 from camrank_d2.labels.gaze import Display
 from camrank_d2.labels.gaze.agreement import split_half
-from camrank_d2.labels.gaze.delays import Detections, Viewing, observer_times, on_instance
+from camrank_d2.labels.gaze.delays import ObserverTimes, Viewing, observer_times, on_instance
 from camrank_d2.labels.gaze.display import to_image
 from camrank_d2.labels.gaze.maps import fixation_map
 from camrank_d2.labels.gaze.scale import RankScale, settle_scale
@@ -21,7 +21,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=60, database=None
 
 def detections(times):
     times = np.array(times, float)
-    return Detections.gather([(np.arange(times.shape[1]), times)])
+    return ObserverTimes.gather([(np.arange(times.shape[1]), times)])
 
 
 def test_a_hard_sample_is_missed_by_more_than_half():

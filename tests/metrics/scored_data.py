@@ -6,8 +6,7 @@ from scipy.ndimage import gaussian_filter
 
 from camrank_d2 import rle
 from camrank_d2.io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
-from camrank_d2.io.predictions import ModelInfo
-from camrank_d2.outputs import Instance, Outputs, to_bytes
+from camrank_d2.prediction import Instance, ModelInfo, Prediction, to_bytes
 
 RANKS = ("hardest", "median", "easiest")
 ABOUT = ModelInfo("test", RANKS, {}, 0.5)
@@ -60,7 +59,7 @@ def predict(sample):
     ]
     found.sort(key=lambda instance: -instance.score)
     noise = random.random((2, *SHAPE), np.float32)
-    return Outputs(
+    return Prediction(
         *SHAPE,
         mask=0.4 * sample.mask().astype(np.float32) + 0.6 * noise[0],
         fixation=heat(sample.fixation_points[:6]),

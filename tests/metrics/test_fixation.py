@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from camrank_d2.io.dataset import Dataset, Sample
 from camrank_d2.metrics import fixation
 from camrank_d2.metrics.scoring import Scorer
-from camrank_d2.outputs import Outputs
+from camrank_d2.prediction import Prediction
 
 
 def heat(points, shape, sigma):
@@ -32,7 +32,7 @@ def score_points(prediction, points, elsewhere=(), quick=False):
         Sample(n, str(n), Path(), *prediction.shape, fixation_points=tuple(seen))
         for n, seen in enumerate([points, *elsewhere])
     ]
-    outputs = Outputs(*prediction.shape, fixation=prediction / np.float32(255))
+    outputs = Prediction(*prediction.shape, fixation=prediction / np.float32(255))
     return Scorer(Dataset(Path(), tuple(samples)), quick=quick).score(outputs, samples[0]).values
 
 

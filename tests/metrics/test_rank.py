@@ -15,7 +15,7 @@ from camrank_d2.io.dataset import Annotation, Dataset, Sample
 from camrank_d2.metrics.rank import confusion_matrix
 from camrank_d2.metrics.scoring import Scorer, summarise
 from camrank_d2.metrics.tally import Tally
-from camrank_d2.outputs import Instance, Outputs
+from camrank_d2.prediction import Instance, Prediction
 
 RANKS = ("hardest", "median", "easiest")
 
@@ -33,7 +33,7 @@ def found(segmentation, probs=None, score=0.9):
 def said(*instances, ranks=RANKS):
     sure = tuple(instance for instance in instances if instance.score >= 0.5)
     unsure = tuple(instance for instance in instances if instance.score < 0.5)
-    return Outputs(20, 20, instances=sure, candidates=unsure, rank_names=ranks)
+    return Prediction(20, 20, instances=sure, candidates=unsure, rank_names=ranks)
 
 
 def tally_of(*images, ranks=RANKS):

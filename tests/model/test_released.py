@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from camrank_d2.engine.loading import load_model
+from camrank_d2.weights.loading import load_model
 
 
 @pytest.fixture(scope="module")

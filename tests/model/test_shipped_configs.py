@@ -5,9 +5,9 @@ import torch
 from detectron2.utils.events import EventStorage
 from tiny import config, fresh_model, items, predict_background, with_objects
 
-from camrank_d2.config.loading import SHIPPED
-from camrank_d2.engine.step import Step
+from camrank_d2.config.yaml_files import SHIPPED
 from camrank_d2.modeling import TimmPyramid
+from camrank_d2.training.step import Step
 
 RECIPES = sorted(path for path in SHIPPED.rglob("*.yaml") if not path.name.startswith("Base-"))
 

@@ -18,10 +18,10 @@ from tiny import (
 )
 
 from camrank_d2 import Predictor
-from camrank_d2.engine.export import export_onnx
-from camrank_d2.engine.pretrained import load_pretrained
 from camrank_d2.errors import CamrankError
+from camrank_d2.inference.export import export_onnx
 from camrank_d2.modeling import TimmPyramid
+from camrank_d2.weights.pretrained import load_pretrained
 
 NAME = "vit_tiny_patch16_224"
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from camrank_d2 import rle
-from camrank_d2.io.predictions import ModelInfo
-from camrank_d2.outputs import Instance, Outputs
+from camrank_d2.prediction import Instance, ModelInfo, Prediction
 
 RANKS = ("hardest", "median", "easiest")
 
@@ -34,7 +33,7 @@ def outputs(box):
     mask[5:20, 5:25] = 0.6
     fixation = np.zeros((40, 60), np.float32)
     fixation[:, 30:] = 1
-    return Outputs(
+    return Prediction(
         40,
         60,
         mask,

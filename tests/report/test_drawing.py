@@ -8,7 +8,7 @@ from skimage.color import rgb2lab
 
 from camrank_d2 import rle
 from camrank_d2.drawing import RAMPS, rank_colours, views
-from camrank_d2.outputs import Instance, Outputs
+from camrank_d2.prediction import Instance, Prediction
 from camrank_d2.report.overlay import panel
 
 # Viénot, Brettel and Mollon's (1999) dichromats, on linear RGB.
@@ -54,7 +54,7 @@ def test_a_panel_takes_any_shape(long, short, upright):
     ones = np.ones(shape, np.float32)
     whole = Instance(rle.encode(ones > 0), (0, 0, *shape[::-1]), 1.0)
     photo = np.full((*shape, 3), 7, np.uint8)
-    picture = panel(photo, Outputs(*shape, ones, None, ones, (whole,)), 100)
+    picture = panel(photo, Prediction(*shape, ones, None, ones, (whole,)), 100)
     height, width = (max(1, 100 * side / max(shape)) for side in shape)
     assert picture.shape == pytest.approx((height, 3 * width + 8, 3), abs=1.5)
     assert (picture[:, 0] == 7).all() and (photo == 7).all()

@@ -15,7 +15,6 @@ from pycocotools.coco import COCO
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.folders import MANIFEST, claim_folder
 from camrank_d2.io.predictions import PredictionFolder, PredictionWriter
-from camrank_d2.outputs import Outputs
 from camrank_d2.prediction import Prediction
 from camrank_d2.report.html import write_report
 
@@ -69,7 +68,7 @@ def test_the_table_has_instances_and_the_coco_results_have_candidates_too(write,
 
 @pytest.mark.parametrize(("names", "category"), [((), 1), (("hard", "easy"), 3)])
 def test_an_unranked_instance_has_the_last_category(write, about, box, names, category):
-    outputs = Outputs(40, 60, instances=(box(0, 0, 9, 9, 0.8),), rank_names=names)
+    outputs = Prediction(40, 60, instances=(box(0, 0, 9, 9, 0.8),), rank_names=names)
     root = write(outputs, about=replace(about, rank_names=names))
     [result] = json.loads((root / "instances.json").read_text())
     assert (result["category_id"], result["rank"]) == (category, None)
@@ -88,7 +87,7 @@ def test_reads_back_what_was_written(write, outputs, about):
 
 
 def test_an_untrained_output_is_not_written(write, outputs):
-    root = write(Outputs(40, 60, mask=outputs.mask), "a")
+    root = write(Prediction(40, 60, mask=outputs.mask), "a")
     assert listing(root) == {"mask/a.png", "preview/a.jpg", "prediction.json"}
     read = PredictionFolder(root).read("a")
     assert read.instances is None and read.fixation is None
@@ -166,7 +165,7 @@ def test_a_damaged_folder_is_named(write, outputs, file, content, message):
 
 
 def test_a_prediction_draws_and_saves_itself(tmp_path, outputs, photo, about):
-    prediction = Prediction(**vars(outputs), photo=photo, about=about, source=Path("in/owl.jpg"))
+    prediction = replace(outputs, photo=photo, about=about, source=Path("in/owl.jpg"))
     assert prediction.draw().size == (4 * 256 + 3 * 4, 171)
     root = tmp_path / "out"
     prediction.save(str(root))

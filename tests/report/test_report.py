@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from camrank_d2.io.predictions import ModelInfo, PredictionWriter
-from camrank_d2.outputs import Outputs
+from camrank_d2.io.predictions import PredictionWriter
+from camrank_d2.prediction import ModelInfo, Prediction
 from camrank_d2.report.html import write_report
 
 BROWSER = next(
@@ -93,7 +93,7 @@ def test_orders_legend_and_sources(tmp_path, about, outputs, photo, box):
 
 def test_a_moved_folder_shows_its_pictures_and_names_stay_text(tmp_path, outputs, photo):
     writer = PredictionWriter(tmp_path / "a", ModelInfo(MARKUP, (), {"mask": [MARKUP]}, 0.5))
-    mask_only = Outputs(40, 60, mask=outputs.mask)
+    mask_only = Prediction(40, 60, mask=outputs.mask)
     entry = writer.add(MARKUP, 1, Path(f"gone/{MARKUP}.jpg"), mask_only, photo=photo)
     writer.finish([entry], [(MARKUP, MARKUP)])
     assert not re.search("https?:|file:", write_report(writer.root).read_text(encoding="utf-8"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .delays import Detections
+from .delays import ObserverTimes
 from .scale import RankScale
 
 SPLITS = 25
@@ -20,7 +20,7 @@ class Agreement:
     spearman: float | None  # of the delays, hard samples last; None when they are all alike
 
 
-def split_half(detections: Detections, observers: int, scale: RankScale) -> Agreement | None:
+def split_half(detections: ObserverTimes, observers: int, scale: RankScale) -> Agreement | None:
     """None when no instance was seen by two observers."""
     rng = np.random.default_rng(0)
     same, chance, spearman = [], [], []

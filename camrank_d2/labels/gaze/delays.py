@@ -55,7 +55,7 @@ def observer_times(
 
 
 @dataclass(frozen=True)
-class Detections:
+class ObserverTimes:
     """An entry for each instance and each observer who saw its image, by instance, then time."""
 
     instance: np.ndarray  # (M,) 0..count-1
@@ -64,7 +64,7 @@ class Detections:
     count: int
 
     @classmethod
-    def gather(cls, images: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Detections":
+    def gather(cls, images: Sequence[tuple[np.ndarray, np.ndarray]]) -> "ObserverTimes":
         """From each image's (O,) observers and (instances, O) times; instances keep their order."""
         rows = [(observers, row) for observers, times in images for row in times]
         instance = np.repeat(np.arange(len(rows)), [len(row) for _, row in rows])
@@ -73,10 +73,12 @@ class Detections:
         order = np.lexsort((time_ms, instance))
         return cls(instance[order], observer[order], time_ms[order], len(rows))
 
-    def among(self, chosen: np.ndarray) -> "Detections":
+    def among(self, chosen: np.ndarray) -> "ObserverTimes":
         """Only the observers that the (observers,) bool array marks."""
         keep = chosen[self.observer]
-        return Detections(self.instance[keep], self.observer[keep], self.time_ms[keep], self.count)
+        return ObserverTimes(
+            self.instance[keep], self.observer[keep], self.time_ms[keep], self.count
+        )
 
     def viewers(self) -> np.ndarray:
         """(count,) how many saw each instance's image."""

@@ -15,11 +15,11 @@ from ...io.folders import new_folder
 from ...io.progress import track
 from ...io.tables import write_csv
 from ...ranks import DEFAULT_NUM_RANKS, rank_names
-from ..checks import header_faults
 from ..convert import write_dataset
-from ..sources import SourceOptions, read_source
+from ..faults import header_faults
+from ..readers import SourceOptions, read_source
 from .agreement import split_half
-from .delays import Detections, Viewing, observer_times
+from .delays import ObserverTimes, Viewing, observer_times
 from .display import Display
 from .logs import find_logs
 from .maps import fixation_map
@@ -100,7 +100,7 @@ def _read_objects(
     return dataset
 
 
-def _detect(samples: Sequence[Sample], study: Study, scale: RankScale) -> Detections:
+def _detect(samples: Sequence[Sample], study: Study, scale: RankScale) -> ObserverTimes:
     images = []
     for sample in track(samples, "Measuring delays"):
         if (viewing := study.viewings.get(sample.name)) is not None:
@@ -109,7 +109,7 @@ def _detect(samples: Sequence[Sample], study: Study, scale: RankScale) -> Detect
                 masks, viewing, tolerance=scale.tolerance, first_fixation=scale.first_fixation
             )
             images.append((viewing.observers, times))
-    return Detections.gather(images)
+    return ObserverTimes.gather(images)
 
 
 def _cautions(

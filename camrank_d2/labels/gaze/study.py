@@ -96,10 +96,10 @@ def _on_samples(log: Log, samples: Sequence[Sample], notes: list[str]) -> Log:
     named = rows.drop_duplicates(["observer", "image"])
     named = named.assign(folder=[bare_name(name).rpartition("/")[0] for name in named["image"]])
     named = named[named["folder"] != ""].drop_duplicates(["observer", "sample", "folder"])
-    twins = named[named.duplicated(["observer", "sample"], keep=False)]
-    if len(twins):
-        first = twins.iloc[0]
-        names = twins["image"][twins["sample"] == first["sample"]].unique()
+    repeated = named[named.duplicated(["observer", "sample"], keep=False)]
+    if len(repeated):
+        first = repeated.iloc[0]
+        names = repeated["image"][repeated["sample"] == first["sample"]].unique()
         raise CamrankError(
             f"{log.place(first)}: {some(names)} all match the image "
             f"{samples[first['sample']].name!r}; remove the rows that are about another picture"

@@ -79,13 +79,13 @@ def _compare(stages: Sequence[Tensor], draft: Tensor) -> Tensor:
     """What an image's own tokens say of its draft mask (N, 1, h, w), with nothing to learn.
 
     Returns (N, 7, h, w): each token's likeness to the object and to the ground in two stages, the
-    draft, and the draft's mean over each token's kin, loosely and strictly chosen.
+    draft, and the draft's mean over each token's neighbours, loosely and strictly chosen.
     """
     tokens = [F.normalize(stage.detach().flatten(2).transpose(1, 2), dim=2) for stage in stages]
     p = draft.flatten(2).transpose(1, 2)  # (N, hw, 1)
     sides = torch.cat([p, 1 - p], 2).transpose(1, 2) ** 2
     likeness = [2 * each @ F.normalize(sides @ each, dim=2).transpose(1, 2) for each in tokens]
-    # A token is left out of its own kin, so that they give a second opinion.
+    # A token is left out of its own neighbours, so that they give a second opinion.
     itself = 2 * torch.eye(int(p.shape[1]), device=p.device)
     cosines = tokens[-1] @ tokens[-1].transpose(1, 2) - itself
     votes = [(focus * cosines).softmax(2) @ p for focus in (10, 25)]

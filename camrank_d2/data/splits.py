@@ -1,0 +1,133 @@
+"""The datasets of one run: what each teaches, and which images are held out."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from detectron2.config import CfgNode
+
+from ..errors import CamrankError
+from ..io.dataset import Dataset, Sample, load_dataset
+from ..labels.duplicates import picture_groups
+from ..labels.faults import quick_faults
+from .catalog import find_dataset
+
+OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # for logs and model files, so never a whole path
+    dataset: Dataset
+    allowed: frozenset[str]  # the outputs that it may teach and be scored on
+
+    def labels(self, sample: Sample) -> frozenset[str]:
+        """The outputs that this image may teach and has the labels for."""
+        has = {
+            "fixation": sample.fixation_file is not None,
+            "mask": sample.has_mask,
+            "uncertainty": sample.has_mask,
+            "instances": sample.annotations is not None,
+            "rank": any(annotation.rank for annotation in sample.annotations or ()),
+        }
+        return frozenset(output for output in self.allowed if has[output])
+
+    def only(self, samples: Sequence[Sample]) -> "Source":
+        return replace(self, dataset=replace(self.dataset, samples=tuple(samples)))
+
+
+def open_sources(cfg: CfgNode, key: str) -> list[Source]:
+    """The datasets of DATASETS.TRAIN, VAL or TEST, once they pass the quick checks."""
+    split = "test" if key == "TEST" else "train"
+    limits = _limits(cfg)
+    sources = []
+    for name in map(str, cfg.DATASETS[key]):
+        folder = find_dataset(name, split)
+        dataset = load_dataset(folder)
+        if faults := quick_faults(dataset):
+            raise CamrankError(f"{faults[0]} (`camrank check {folder}` lists every fault)")
+        if not dataset.samples:
+            raise CamrankError(f"{folder} holds no images; remove it from DATASETS.{key}")
+        ranks = cfg.MODEL.ROI_HEADS.NUM_CLASSES
+        allowed = limits.get(name, frozenset(OUTPUTS))
+        if (
+            cfg.MODEL.RANKING.ENABLED
+            and "rank" in allowed
+            and len(dataset.rank_names) not in (0, ranks)
+        ):
+            raise CamrankError(
+                f"{folder} has {len(dataset.rank_names)} ranks and the model has {ranks}; "
+                f"set MODEL.ROI_HEADS.NUM_CLASSES {len(dataset.rank_names)}"
+            )
+        folder = folder.resolve()
+        is_split = folder.name in ("train", "val", "test")
+        label = f"{folder.parent.name} {folder.name}" if is_split else folder.name
+        sources.append(Source(label, dataset, allowed))
+    return sources
+
+
+def training_sources(cfg: CfgNode) -> tuple[list[Source], list[Source]]:
+    """The training and the validation images."""
+    train, validation = open_sources(cfg, "TRAIN"), open_sources(cfg, "VAL")
+    if not train:
+        raise CamrankError("DATASETS.TRAIN is empty; name a dataset or give its folder")
+    others = {find_dataset(str(name), "test").resolve() for name in cfg.DATASETS.TEST}
+    others |= {source.dataset.root.resolve() for source in train}
+    for source in validation:
+        if source.dataset.root.resolve() in others:
+            raise CamrankError(
+                f"{source.dataset.root} is in DATASETS.VAL and also in TRAIN or TEST; "
+                "leave VAL empty to validate on a part of the training set"
+            )
+    if validation or not cfg.DATASETS.VAL_FRACTION:
+        return train, validation
+    parts = split_off(train, cfg.DATASETS.VAL_FRACTION)
+    held = {rest.dataset.root: part for rest, part in parts if part.dataset.samples}
+    return [rest for rest, _ in parts], [
+        replace(part, name=f"{part.name} held-out") for part in held.values()
+    ]
+
+
+def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Source]]:
+    """Each source as (the rest, about `share` of it). Copies of a picture stay together.
+
+    The choice follows the images' names, so that it is the same for every seed and run.
+    """
+    samples = [sample for source in sources for sample in source.dataset.samples]
+    groups = picture_groups(samples)
+    draws: dict[int, int] = {}
+    for sample, group in zip(samples, groups, strict=True):
+        draws.setdefault(group, zlib.crc32(f"validation {sample.name}".encode(errors="replace")))
+    draw_of = {s.image: draws[group] for s, group in zip(samples, groups, strict=True)}
+    held: set[int] = set()
+    for source in sources:
+        own = sorted({draw_of[sample.image] for sample in source.dataset.samples})
+        held.update(own[: min(round(share * len(own)), len(own) - 1)])
+    return [
+        (
+            source.only([s for s in source.dataset.samples if draw_of[s.image] not in held]),
+            source.only([s for s in source.dataset.samples if draw_of[s.image] in held]),
+        )
+        for source in sources
+    ]
+
+
+def _limits(cfg: CfgNode) -> dict[str, frozenset[str]]:
+    named = {*map(str, (*cfg.DATASETS.TRAIN, *cfg.DATASETS.VAL, *cfg.DATASETS.TEST))}
+    limits = {}
+    for entry in cfg.DATASETS.SUPERVISES:
+        match entry:
+            case [str(name), [*outputs]] if all(output in OUTPUTS for output in outputs):
+                limits[name] = frozenset(outputs)
+            case _:
+                raise CamrankError(
+                    f"DATASETS.SUPERVISES has {entry!r}; write [dataset, [outputs]], "
+                    f"with outputs from {', '.join(OUTPUTS)}"
+                )
+        # A mistyped name would let the dataset teach everything.
+        if name not in named:
+            raise CamrankError(
+                f"DATASETS.SUPERVISES names {name!r}, which is not in DATASETS.TRAIN, VAL or TEST; "
+                "spell it as it is there, or set DATASETS.SUPERVISES '[]'"
+            )
+    return limits

@@ -1,1 +1,0 @@
-"""Training, evaluating, storing and running models."""

@@ -1,0 +1,112 @@
+"""Running a trained model on photos."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ..data.mapper import fit_photo
+from ..errors import CamrankError
+from ..io.images import read_photo, to_rgb
+from ..modeling.folding import fold_norms
+from ..modeling.results import RawResult
+from ..prediction import Prediction
+from ..weights.loading import load_model
+
+Photo = str | Path | Image.Image | np.ndarray
+OUTPUT_NAMES = ("mask", "fixation", "uncertainty", "instances")
+
+
+class Predictor:
+    """`Predictor()(photo)` gives a `Prediction`, and a list of photos gives a list of them."""
+
+    def __init__(
+        self,
+        model: str | Path = "small",
+        *,
+        device: str | None = None,
+        outputs: Iterable[str] | None = None,
+        score_threshold: float | None = None,
+        precision: str = "auto",
+        backbone: str | Path | None = None,
+    ) -> None:
+        """
+        Args:
+            model: "small", "base", a model file, or a training run's folder.
+            device: "cpu", "cuda" or "cuda:N"; by default a GPU if there is one.
+            outputs: some of "mask", "fixation", "uncertainty" and "instances"; by default all
+                that the model was taught. The others cost no time.
+            score_threshold: the least score of an instance; by default the model's own.
+            precision: "auto" (bfloat16 if the processor has it, else float32), "float32",
+                "bfloat16", "float16" or "int8".
+            backbone: a folder or file with the frozen backbone, to use instead of a download.
+        """
+        settings = {
+            "MODEL.DEVICE": device,
+            "MODEL.PRECISION": precision,
+            "MODEL.RANKING.SCORE_THRESHOLD": score_threshold,
+            "MODEL.BACKBONE.PRETRAINED": backbone and str(backbone),
+        }
+        loaded = load_model(model, {k: v for k, v in settings.items() if v is not None})
+        self.model, self.about = loaded.model, loaded.about
+        fold_norms(self.model)
+        available = [name for name in OUTPUT_NAMES if name in self.model.output_names]
+        self.outputs = (
+            available if outputs is None else [outputs] if isinstance(outputs, str) else [*outputs]
+        )
+        if not self.outputs or not set(self.outputs) <= set(available):
+            raise CamrankError(f"choose outputs from those of {model}: {', '.join(available)}")
+        # On a processor, larger batches fall out of its caches and gain nothing.
+        self.batch_size = 1 if self.model.device.type == "cpu" else 8
+
+    @overload
+    def __call__(self, photos: Photo) -> Prediction: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(self, photos: Sequence[Photo]) -> list[Prediction]: ...
+
+    def __call__(self, photos: Photo | Sequence[Photo]) -> Prediction | list[Prediction]:
+        """A photo is a path, a PIL image, or an (H, W, 3) RGB array: uint8, or floats in 0..1."""
+        stacked = isinstance(photos, np.ndarray) and photos.ndim == 4
+        if isinstance(photos, Photo) and not stacked:
+            return self([photos])[0]
+        given: list[Any] = list(photos)  # type: ignore[arg-type]
+        predictions = []
+        for start in range(0, len(given), self.batch_size):
+            batch = given[start : start + self.batch_size]
+            pixels = [_read(photo) for photo in batch]
+            results = self.infer([fit_photo(photo, self.model.size) for photo in pixels])
+            for source, photo, raw in zip(batch, pixels, results, strict=True):
+                outputs = self.model.finish(raw, *photo.shape[:2])
+                path = Path(source) if isinstance(source, str | Path) else None
+                predictions.append(replace(outputs, photo=photo, about=self.about, source=path))
+        return predictions
+
+    @torch.inference_mode()
+    def infer(self, images: Sequence[torch.Tensor]) -> list[RawResult]:
+        """The network alone, on (3, S, S) uint8 images."""
+        return self.model.infer(torch.stack(list(images)), self.outputs)
+
+
+def _read(photo: Photo) -> np.ndarray:
+    if isinstance(photo, str | Path):
+        return read_photo(Path(photo))
+    if isinstance(photo, Image.Image):
+        return to_rgb(photo)
+    array = np.asarray(photo)
+    if array.dtype.kind == "f" and array.size and array.min() >= 0 and array.max() <= 1:
+        array = np.rint(array * 255).astype(np.uint8)
+    if (
+        array.dtype != np.uint8
+        or not array.size
+        or array.shape[2:] not in ((), (3,), (4,))
+        or array.ndim < 2
+    ):
+        raise CamrankError(
+            f"cannot read a {array.dtype} array of shape {array.shape} as a photo; "
+            "give (height, width, 3) RGB, as uint8 or as floats from 0 to 1"
+        )
+    return to_rgb(Image.fromarray(array))

@@ -1,0 +1,1 @@
+"""Training a model, and scoring it as it learns."""

@@ -1,0 +1,188 @@
+"""A whole run: guard the folder, train, then score the best model on the test sets."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import portalocker
+import torch
+from detectron2.config import CfgNode
+from detectron2.utils import comm
+from detectron2.utils.env import seed_all_rng
+from detectron2.utils.file_io import PathManager
+
+from ..data.splits import Source, open_sources, training_sources
+from ..data.supervision import fit_branches, plan_lessons, trained_on
+from ..distributed import on_main
+from ..errors import CamrankError
+from ..io.folders import atomic_write, claim_folder
+from ..weights.initialisation import initialise
+from ..weights.loading import build, check_device, load_for_config
+from ..weights.model_file import Header
+from ..weights.state_dicts import read_weights
+from .checkpoints import latest_checkpoint, run_files
+from .solver import fit_schedule
+from .trainer import MODEL_FILE, Trainer
+from .validation import evaluate
+
+logger = logging.getLogger(__name__)
+Scores = dict[str, dict[str, float]]
+
+
+def run(
+    cfg: CfgNode, *, resume: bool = False, eval_only: bool = False, overwrite: bool = False
+) -> Scores:
+    """Returns each test set's scores, on the main process."""
+    cfg, folder = cfg.clone(), Path(cfg.OUTPUT_DIR)
+    check_device(cfg.MODEL.DEVICE)
+    if resume and overwrite:
+        raise CamrankError("--resume keeps the earlier run and --overwrite removes it; choose one")
+    tests = open_sources(cfg, "TEST")
+    with ExitStack() as stack:
+        if eval_only:
+            if not tests:
+                raise CamrankError("DATASETS.TEST is empty; name a dataset or give its folder")
+            stack.enter_context(_logging(None))
+        else:
+            on_main(lambda: stack.enter_context(_claimed(cfg, resume, overwrite)))
+            stack.enter_context(_logging(folder / "log.txt"))
+            _train(cfg, resume, overwrite)
+        weights = (eval_only and not resume and cfg.MODEL.WEIGHTS) or folder / MODEL_FILE
+        return _test(cfg, weights, tests, overwrite) if tests else {}
+
+
+def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
+    folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
+    sources, validation = training_sources(cfg)
+    lessons = plan_lessons(cfg, sources)
+    taught = trained_on(cfg, lessons)
+    for branch in fit_branches(cfg, taught):
+        logger.info("MODEL.%s is off: no training image has labels for it", branch)
+    for output, names in taught.items():
+        images = sum(output in lesson.teaches for lesson in lessons)
+        logger.info("%s is taught by %d images of %s", output, images, ", ".join(names))
+    fit_schedule(cfg, len(lessons))
+
+    last = on_main(lambda: _resume_point(folder)) if resume else None
+    checkpoint = read_weights(last) if last else None
+    if last and checkpoint is not None and "identity" not in checkpoint:
+        raise CamrankError(f"{last} is not a camrank checkpoint; start from it with MODEL.WEIGHTS")
+    if cfg.SEED < 0:
+        drawn = int(comm.shared_random_seed())
+        cfg.SEED = checkpoint["identity"]["SEED"] if checkpoint else drawn
+    seed_all_rng(cfg.SEED)
+    torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
+    model = build(cfg)
+    if last and checkpoint:
+        header = Header.from_metadata(checkpoint["header"], last)
+        if header.fingerprint:
+            cfg.MODEL.WEIGHTS = ""
+            initialise(cfg, model)
+        taught = {output: list(names) for output, names in header.trained_on.items()}
+    elif inherited := initialise(cfg, model):
+        for output, names in taught.items():
+            taught[output] = [*dict.fromkeys([*inherited.trained_on.get(output, ()), *names])]
+    scales = [s.dataset.rank_names for s in sources if "rank" in s.allowed and s.dataset.rank_names]
+    rank_names = scales[0] if "rank" in taught else ()
+    header = Header.describe(cfg, taught, rank_names, model.backbone.fingerprint)
+    header.restrict(model)
+
+    trainer = Trainer(cfg, model, header, lessons, validation)
+    if last and checkpoint:
+        trainer.resume(checkpoint, last)
+        del checkpoint
+    else:
+        on_main(lambda: _begin(folder, as_given, overwrite))
+    logger.info("Training on %s in %s", model.device, model.compute_dtype)
+    trainer.fit()
+
+
+def _resume_point(folder: Path) -> Path | None:
+    last = latest_checkpoint(folder)
+    if last is None and (folder / MODEL_FILE).exists():
+        raise CamrankError(
+            f"{folder} holds a model but no checkpoint to resume; choose another OUTPUT_DIR"
+        )
+    if last is None:
+        logger.warning("%s holds no checkpoint to resume: starting from iteration 0", folder)
+    return last
+
+
+def _begin(folder: Path, config: str, overwrite: bool) -> None:
+    """Only now that the new run is sure to start does an earlier one go."""
+    for file in run_files(folder) if overwrite else ():
+        file.unlink()
+    with atomic_write(folder / "run_config.yaml") as file:
+        file.write_text(config, encoding="utf-8")
+
+
+@contextmanager
+def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
+    folder = Path(cfg.OUTPUT_DIR)
+    earlier = run_files(folder)
+    if earlier and not (resume or overwrite):
+        raise CamrankError(
+            f"{folder} holds an earlier run; pass --resume or --overwrite, or set OUTPUT_DIR"
+        )
+    start = Path(cfg.MODEL.WEIGHTS).resolve()
+    inputs = {start, start / MODEL_FILE} if cfg.MODEL.WEIGHTS else set()
+    if overwrite and inputs.intersection(file.resolve() for file in earlier):
+        raise CamrankError(f"--overwrite would remove {cfg.MODEL.WEIGHTS}; set another OUTPUT_DIR")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        try:
+            portalocker.lock(lock, portalocker.LOCK_EX | portalocker.LOCK_NB)
+        except portalocker.LockException:
+            raise CamrankError(f"another run is using {folder}; set another OUTPUT_DIR") from None
+        for torn in folder.glob(".*.partial"):  # left by a kill during a save
+            torn.unlink()
+        yield
+
+
+def _test(cfg: CfgNode, weights: str | Path, tests: Sequence[Source], overwrite: bool) -> Scores:
+    model, cfg, _, about = load_for_config(cfg, weights)
+    scores = {}
+    for index, source in enumerate(tests):
+        repeated = any(other.name == source.name for other in tests[:index])
+        folder = on_main(partial(_result_folder, cfg, source, overwrite and not repeated))
+        scores[folder.name] = evaluate(cfg, model, about, source, folder)
+        logger.info("Predictions, scores.json and report.html are in %s", folder)
+    return scores
+
+
+def _result_folder(cfg: CfgNode, source: Source, overwrite: bool) -> Path:
+    """OUTPUT_DIR/inference/<dataset>, numbered if that is taken."""
+    first = Path(cfg.OUTPUT_DIR, "inference", re.sub(r"\s", "_", source.name))
+    numbered = (first.with_name(f"{first.name}-{number}") for number in count(2))
+    folder = (
+        first if overwrite or not first.exists() else next(p for p in numbered if not p.exists())
+    )
+    claim_folder(folder, overwrite)
+    return folder
+
+
+@contextmanager
+def _logging(file: Path | None) -> Iterator[None]:
+    PathManager.set_logging(False)
+    handlers: list[logging.Handler] = [logging.NullHandler()]
+    if comm.is_main_process():
+        handlers = [logging.StreamHandler(sys.stdout)]
+        handlers += [logging.FileHandler(file, encoding="utf-8")] if file else []
+    loggers = [logging.getLogger(name) for name in ("camrank_d2", "detectron2")]
+    for handler in handlers:
+        handler.setFormatter(logging.Formatter("[%(asctime)s] %(message)s", "%H:%M:%S"))
+    for each in loggers:
+        each.setLevel(logging.INFO)
+        each.handlers.extend(handlers)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            for each in loggers:
+                each.removeHandler(handler)
+            handler.close()
