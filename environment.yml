@@ -12,8 +12,8 @@ dependencies:
   - py-opencv=4.*=headless*
   - numpy<2.3.5
   - scipy
-  - pillow
-  - timm
+  - pillow>=10.1
+  - timm>=1.0.21
   - huggingface_hub
   - safetensors
   - tensorboard

@@ -1,5 +1,7 @@
 """The rank scale: 0 is background, 1 the hardest to spot, K the easiest."""
 
+from .errors import CamrankError
+
 BACKGROUND = 0
 DEFAULT_NUM_RANKS = 3
 
@@ -12,11 +14,15 @@ def rank_names(num_ranks: int) -> tuple[str, ...]:
     return ("hardest", *inner, "easiest")[:num_ranks]
 
 
-def similarity_prior(num_ranks: int) -> list[list[float]]:
-    """LSR's S_p, (K+1, K+1), indexed [predicted, true].
+def similarity_prior(num_ranks: int, given: list | None = None) -> list[list[float]]:
+    """LSR's S_p, (K+1, K+1), indexed [predicted, true]: `given`, or else our own.
 
-    It holds the one published entry, S_p(2, 0) = 0.4. It is symmetric, so the paper's two index
-    orders agree, and its diagonal is not zero, so right answers keep sharpening.
+    Ours holds the one published entry, S_p(2, 0) = 0.4. It is symmetric, so the paper's two
+    index orders agree, and its diagonal is not zero, so right answers keep sharpening.
     """
     ranks = range(num_ranks + 1)
-    return [[0.2 + 0.1 * abs(predicted - true) for true in ranks] for predicted in ranks]
+    sides = [len(row) if isinstance(row, list | tuple) else 0 for row in given or ()]
+    side = len(ranks)
+    if given and sides != [side] * side:
+        raise CamrankError(f"MODEL.RANKING.PRIOR must be {side} x {side}: background and each rank")
+    return given or [[0.2 + 0.1 * abs(predicted - true) for true in ranks] for predicted in ranks]

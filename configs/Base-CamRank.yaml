@@ -1,8 +1,7 @@
 # What every recipe shares. Anchors and ROI counts suit a few large objects in a small image.
+_BASE_: Base-Defaults.yaml
 MODEL:
-  META_ARCHITECTURE: CamRankRCNN
   BACKBONE:
-    NAME: StagedResNet
     PRETRAINED: timm/resnet50.tv_in1k
     FREEZE_AT: 1
   FPN:
@@ -20,8 +19,6 @@ MODEL:
     PRE_NMS_TOPK_TEST: 100
     POST_NMS_TOPK_TEST: 64
   ROI_HEADS:
-    NAME: RankROIHeads
-    NUM_CLASSES: 3
     IN_FEATURES: [p2, p3, p4, p5]
     BATCH_SIZE_PER_IMAGE: 64
     NMS_THRESH_TEST: 0.5
@@ -45,4 +42,3 @@ SOLVER:
 TEST:
   EVAL_PERIOD: 1000
   DETECTIONS_PER_IMAGE: 20
-VERSION: 2

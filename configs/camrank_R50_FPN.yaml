@@ -1,8 +1,8 @@
 # The joint model at LSR's size, rate and length, with CANet's confidence network.
 _BASE_: Base-CamRank.yaml
 DATASETS:
-  TRAIN: [CAM-FR]
-  TEST: [CAM-FR]
+  TRAIN: [CAM-FR_train]
+  TEST: [CAM-FR_test]
 SOLVER:
   BASE_LR: 5.0e-5
   BACKBONE_LR: 5.0e-5

@@ -7,9 +7,9 @@ import torch
 from detectron2.utils.events import EventStorage
 
 from camrank_d2.config import load_config
-from camrank_d2.data.mapper import Draw, TrainMapper
+from camrank_d2.data.mapper import CamRankMapper, Draw
 from camrank_d2.data.splits import open_sources
-from camrank_d2.data.supervision import plan_lessons
+from camrank_d2.data.supervision import plan_examples
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.labels.convert import write_dataset
 from camrank_d2.training.runs import run
@@ -40,9 +40,9 @@ def fresh_model(cfg):
 
 def items(cfg):
     """Every training image of `cfg`, mapped."""
-    lessons = plan_lessons(cfg, open_sources(cfg, "TRAIN"))
-    mapper = TrainMapper(cfg, lessons)
-    return [mapper[Draw(index, 0, cfg.INPUT.SIZES_TRAIN[0])] for index in range(len(lessons))]
+    examples = plan_examples(cfg, open_sources(cfg, "TRAIN"))
+    mapper = CamRankMapper(cfg, examples=examples)
+    return [mapper[Draw(index, 0, cfg.INPUT.SIZES_TRAIN[0])] for index in range(len(examples))]
 
 
 def with_objects(batch):

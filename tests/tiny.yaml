@@ -1,5 +1,5 @@
 # Every branch of the joint model, small enough to take a step in a blink, from random weights.
-_BASE_: Base-Quick.yaml
+_BASE_: ../configs/Base-Quick.yaml
 MODEL:
   DEVICE: cpu
   PRECISION: float32

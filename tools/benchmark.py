@@ -67,6 +67,7 @@ def our_model(name: str, device: str, precision: str) -> Callable[[np.ndarray], 
     from camrank_d2 import Predictor
     from camrank_d2.config import load_config
     from camrank_d2.data.mapper import fit_photo
+    from camrank_d2.model_output import to_prediction
     from camrank_d2.modeling.folding import fold_norms
     from camrank_d2.weights.initialisation import initialise
     from camrank_d2.weights.loading import build
@@ -77,8 +78,12 @@ def our_model(name: str, device: str, precision: str) -> Callable[[np.ndarray], 
     model = build(cfg).eval()
     initialise(cfg, model)
     fold_norms(model)
-    return lambda photo: model.finish(
-        model.infer(fit_photo(photo, model.size)[None])[0], *photo.shape[:2]
+    return lambda photo: to_prediction(
+        model.infer(fit_photo(photo, model.size)[None])[0],
+        len(photo),
+        photo.shape[1],
+        model.rank_names,
+        0.5,
     )
 
 

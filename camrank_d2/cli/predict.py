@@ -5,11 +5,15 @@ from typing import Annotated
 
 import typer
 
+from ..errors import CamrankError
 from .model_options import Backbone, Model, Overwrite
 
 
 def command(
-    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Photos, or folders.")],
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(metavar="INPUT...", help="Photos, folders, a dataset or a COCO file."),
+    ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
     model: Model = "small",
     only: Annotated[
@@ -23,17 +27,17 @@ def command(
     device: Annotated[
         str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")
     ] = None,
-    precision: Annotated[
-        str, typer.Option(help="auto, float32, bfloat16, float16, int8.")
-    ] = "auto",
+    precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     backbone: Backbone = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Find, outline and rank the camouflaged objects in photos."""
+    from ..io.dataset import given_dataset
     from ..io.folders import claim_folder
     from ..io.photos import find_photos
 
-    photos = find_photos(inputs)
+    dataset = given_dataset(inputs)
+    photos = [(s.name, s.image) for s in dataset.samples] if dataset else find_photos(inputs)
     if not overwrite and output.exists():
         claim_folder(output, False, inputs)  # refuse before the seconds that loading takes
 
@@ -48,8 +52,13 @@ def command(
         precision=precision,
         backbone=backbone,
     )
+    if dataset and not dataset.category_ids(predictor.about.rank_names):
+        raise CamrankError(
+            f"{inputs[0]}: its categories are neither one nor the model's ranks, so the results "
+            "cannot have its ids; give the folder of its photos instead"
+        )
     claim_folder(output, overwrite, inputs)
-    failures = predict_into(output, predictor, photos)
+    failures = predict_into(output, predictor, photos, dataset)
     for _, reason in failures:
         typer.echo(f"error: {reason}", err=True)
     done = len(photos) - len(failures)

@@ -1,16 +1,18 @@
 """Settings that would fail late, or be ignored without a word."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-import numpy as np
 from detectron2.config import CfgNode
 
 from ..errors import CamrankError
+from ..ranks import similarity_prior
 from .keys import default_config
-from .merging import get_value, merge, plain
+from .merging import flatten, get_value, merge, plain
 
 _CHOICES = {
-    "MODEL.PRECISION": ("auto", "float32", "bfloat16", "float16", "int8"),
+    "MODEL.PRECISION": ("auto", "float32", "bfloat16", "float16"),
     "MODEL.DECODERS.CASCADE_REDUCER": ("dilated", "triple"),
     "MODEL.FIXATION.LOSS": ("bce", "mse", "bce+cc"),
     "MODEL.CAMOUFLAGE.GUIDE_SOURCE": ("fixation", "first_pass"),
@@ -20,24 +22,32 @@ _CHOICES = {
     "SOLVER.LR_SCHEDULER_NAME": ("WarmupMultiStepLR", "WarmupCosineLR"),
     "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": ("value", "norm"),
 }
-# Stock keys that this model does not follow, and what to do instead.
+# Stock keys that this model does not follow, by how they begin, and what to do instead.
 _FIXED = {
-    "INPUT.FORMAT": "the model reads RGB",
-    "INPUT.MIN_SIZE_TRAIN": "set INPUT.SIZES_TRAIN",
-    "INPUT.MAX_SIZE_TRAIN": "set INPUT.SIZES_TRAIN",
-    "INPUT.MIN_SIZE_TEST": "set INPUT.SIZE_TEST",
-    "INPUT.MAX_SIZE_TEST": "set INPUT.SIZE_TEST",
-    "INPUT.CROP.ENABLED": "set INPUT.CROP_SCALE",
-    "MODEL.MASK_ON": "set MODEL.RANKING.ENABLED",
-    "MODEL.KEYPOINT_ON": "there is no keypoint head",
-    "MODEL.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG": "an object has one box, whatever its rank",
-    "MODEL.ROI_MASK_HEAD.CLS_AGNOSTIC_MASK": "an object has one mask, whatever its rank",
-    "DATALOADER.SAMPLER_TRAIN": "list a dataset twice to repeat it",
-    "SOLVER.MOMENTUM": "the optimiser is Adam",
-    "SOLVER.REFERENCE_WORLD_SIZE": "SOLVER.IMS_PER_BATCH is the total over all processes",
-    "TEST.AUG.ENABLED": "there is no test-time augmentation",
-    "TEST.PRECISE_BN.ENABLED": "running statistics are used as they are",
+    ("INPUT.FORMAT",): "the model reads RGB",
+    ("INPUT.MIN_SIZE_TRAIN", "INPUT.MAX_SIZE_TRAIN"): "set INPUT.SIZES_TRAIN",
+    ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"): "set INPUT.SIZE_TEST",
+    ("INPUT.CROP.",): "set INPUT.CROP_SCALE",
+    ("MODEL.MASK_ON",): "set MODEL.RANKING.ENABLED",
+    (
+        "MODEL.KEYPOINT",
+        "MODEL.ROI_KEYPOINT",
+        "TEST.KEYPOINT",
+        "MODEL.ROI_BOX_CASCADE",
+    ): "no such head",
+    ("MODEL.SEM_SEG", "MODEL.PANOPTIC", "MODEL.RETINANET"): "no such head",
+    ("MODEL.LOAD_PROPOSALS", "DATASETS.PROPOSAL", "DATASETS.PRECOMPUTED"): "the RPN proposes",
+    ("DATALOADER.SAMPLER", "DATALOADER.REPEAT", "DATALOADER.ASPECT"): "batches are plain shuffles",
+    ("SOLVER.MOMENTUM", "SOLVER.NESTEROV"): "the optimiser is Adam",
+    ("SOLVER.REFERENCE_WORLD_SIZE",): "SOLVER.IMS_PER_BATCH is the total over all processes",
+    ("TEST.AUG.",): "there is no test-time augmentation",
+    ("TEST.PRECISE_BN.",): "running statistics are used as they are",
+    ("TEST.EXPECTED_RESULTS",): "compare with scores.json",
 }
+# A transformer's config inherits these from the ResNet's, so only setting one is a fault.
+_RESNET_ONLY = r"MODEL\.(BACKBONE\.FREEZE_AT|RESNETS\.|FPN\.(?!OUT_CHANNELS))"
+# One setting in iterations and in epochs, and the latter's value when it is unset.
+_IN_EPOCHS = (("SOLVER.MAX_ITER", "SOLVER.EPOCHS", 0), ("SOLVER.STEPS", "SOLVER.DECAY_EPOCHS", ()))
 _SHARES = (
     "DATASETS.VAL_FRACTION",
     "INPUT.CROP_SCALE",
@@ -60,6 +70,30 @@ _COUNTS = (
 _RATES = ("SOLVER.BASE_LR", "SOLVER.BACKBONE_LR", "SOLVER.UNCERTAINTY_LR", "SOLVER.EPOCHS")
 
 
+def apply_settings(cfg: CfgNode, values: Mapping[str, Any], source: str) -> None:
+    """Merge one file's or command line's dotted keys, none of which may be lost without a word."""
+    merge(cfg, values, source)
+    if "GLOBAL.HACK" in values:  # a run's saved config, which lists every key, used or not
+        return
+    for steps, epochs, unset in _IN_EPOCHS:
+        if (
+            steps in values
+            and epochs in values
+            and get_value(cfg, steps)
+            and get_value(cfg, epochs)
+        ):
+            raise CamrankError(f"{source}: {steps} and {epochs} are both set; keep one")
+        if steps in values and epochs not in values:
+            merge(cfg, {epochs: unset}, source)
+    if "DATALOADER.FILTER_EMPTY_ANNOTATIONS" in values and cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+        raise CamrankError(f"{source}: empty images are kept; use `camrank convert --skip-empty`")
+    for key in values if cfg.MODEL.BACKBONE.NAME == "TimmPyramid" else ():
+        if re.match(_RESNET_ONLY, key):
+            raise CamrankError(
+                f"{source}: {key} is for a ResNet, not a frozen transformer; remove it"
+            )
+
+
 def check_config(cfg: CfgNode) -> None:
     """Raise the first fault. A choice typed in another case is respelt in place."""
     for key, choices in _CHOICES.items():
@@ -71,13 +105,13 @@ def check_config(cfg: CfgNode) -> None:
 
 
 def _value_faults(cfg: CfgNode) -> Iterator[str]:
-    defaults = default_config()
     for key, choices in _CHOICES.items():
         if get_value(cfg, key) not in choices:
             yield f"{key} is {get_value(cfg, key)!r}; choose from {', '.join(choices)}"
-    for key, remedy in _FIXED.items():
-        if plain(get_value(cfg, key)) != plain(get_value(defaults, key)):
-            yield f"{key} cannot be changed: {remedy}"
+    for key, default in flatten(default_config()):
+        for starts, remedy in _FIXED.items():
+            if key.startswith(starts) and plain(get_value(cfg, key)) != plain(default):
+                yield f"{key} cannot be changed: {remedy}"
     yield from (
         f"{key} must be from 0 to 1" for key in _SHARES if not 0 <= get_value(cfg, key) <= 1
     )
@@ -108,6 +142,6 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
         yield "MODEL.RANKING.RESCORE reads the dense mask; set MODEL.RANKING.USE_DENSE_MASK True"
     if model.TIMM.CACHE_DIR and not cfg.INPUT.VIEWS:
         yield 'endless augmentation cannot be cached; set INPUT.VIEWS, or MODEL.TIMM.CACHE_DIR ""'
-    side = model.ROI_HEADS.NUM_CLASSES + 1
-    if model.RANKING.PRIOR and np.array(model.RANKING.PRIOR, object).shape != (side, side):
-        yield f"MODEL.RANKING.PRIOR must be {side} x {side}: background and each rank"
+    if model.META_ARCHITECTURE == "GeneralizedRCNN":
+        yield "train GeneralizedRCNN with Detectron2's DefaultTrainer; this is for CamRankRCNN"
+    similarity_prior(model.ROI_HEADS.NUM_CLASSES, model.RANKING.PRIOR)

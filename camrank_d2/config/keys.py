@@ -1,52 +1,38 @@
 """The keys that this project adds to Detectron2's config."""
 
 from importlib import import_module
+from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode, get_cfg
 
-from ..ranks import DEFAULT_NUM_RANKS
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the configs; a checkout has them at the top level.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 def add_camrank_config(cfg: CfgNode) -> None:
-    """Add this project's keys to `cfg`, and its models to Detectron2's registries."""
-    import_module("camrank_d2.modeling")  # only for its side effect of registering
-    _set_stock_defaults(cfg)
+    """Add this project's keys to `cfg`, and its models and datasets to Detectron2's registries."""
+    for module in ("modeling", "data"):  # importing them registers
+        import_module(f"camrank_d2.{module}")
     _add_model_keys(cfg.MODEL)
     _add_data_keys(cfg)
     _add_training_keys(cfg)
 
 
 def default_config() -> CfgNode:
+    """What our own commands start from."""
     cfg = get_cfg()
     add_camrank_config(cfg)
+    cfg.merge_from_file(str(SHIPPED / "Base-Defaults.yaml"))
+    cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
     return cfg
 
 
-def _set_stock_defaults(cfg: CfgNode) -> None:
-    cfg.SEED = 0
-    cfg.INPUT.FORMAT = "RGB"
-    cfg.INPUT.MIN_SIZE_TEST = 0  # DefaultPredictor then leaves resizing to the model
-    model = cfg.MODEL
-    model.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-    model.META_ARCHITECTURE = "CamRankRCNN"
-    model.PIXEL_MEAN = [123.675, 116.28, 103.53]
-    model.PIXEL_STD = [58.395, 57.12, 57.375]
-    model.MASK_ON = True
-    model.BACKBONE.NAME = "StagedResNet"
-    model.RESNETS.STRIDE_IN_1X1 = False  # torchvision's ResNet, as in both papers
-    model.RESNETS.OUT_FEATURES = ["res2", "res3", "res4", "res5"]
-    model.ROI_HEADS.NAME = "RankROIHeads"
-    model.ROI_HEADS.NUM_CLASSES = DEFAULT_NUM_RANKS  # K
-    model.ROI_BOX_HEAD.CLS_AGNOSTIC_BBOX_REG = True
-    model.ROI_MASK_HEAD.CLS_AGNOSTIC_MASK = True
-
-
 def _add_model_keys(model: CfgNode) -> None:
-    # "auto" is bfloat16 on processors that have it, else float32; other x86 ones train in int8.
-    # "int8" is for a frozen transformer's matrices, and leaves all else in float32.
+    # "auto" is bfloat16 on processors that have it, else float32.
     # SOLVER.AMP.ENABLED turns "auto" into mixed precision on any device.
-    model.PRECISION = "auto"  # or "float32", "bfloat16", "float16", "int8"
+    model.PRECISION = "auto"  # or "float32", "bfloat16", "float16"
     # A Hugging Face name, or a file or folder with the same weights. "" is a random start.
     model.BACKBONE.PRETRAINED = ""
 
@@ -101,7 +87,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.RANKING.TOKEN_CUES = False  # more CUES, from the outline that a transformer sees
     model.RANKING.USE_DENSE_MASK = False  # it informs the pyramid and sharpens instance masks
     model.RANKING.RESCORE = False  # multiply a score by the dense mask's mean in the instance
-    model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its stand-out twin should rank
+    model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its easier copy should rank
     model.RANKING.SCORE_THRESHOLD = 0.5  # weaker instances count for AP only
 
 
@@ -115,7 +101,7 @@ def _add_data_keys(cfg: CfgNode) -> None:
     cfg.INPUT.COLOR_JITTER = 0.0  # brightness, contrast and saturation are scaled by 1 +- this
     cfg.INPUT.MASK_NOISE = 0.0  # share of mask pixels set at random
     cfg.INPUT.EMPTY_CROP_PROB = 0.0  # train on an object-free part of the image instead
-    cfg.INPUT.PAIR_PROB = 0.0  # add a twin on another ground, model-labelled as easier to spot
+    cfg.INPUT.PAIR_PROB = 0.0  # add a copy on another ground, model-labelled as easier to spot
     # Each image has this many fixed augmentations, so that features can be cached. 0: endless.
     cfg.INPUT.VIEWS = 0
 
@@ -130,11 +116,10 @@ def _add_training_keys(cfg: CfgNode) -> None:
     # SOLVER.BASE_LR is the heads' rate. The optimiser is Adam, with decoupled weight decay.
     cfg.SOLVER.BACKBONE_LR = 5e-5
     cfg.SOLVER.UNCERTAINTY_LR = 1.5e-5
-    cfg.SOLVER.EPOCHS = 0.0  # above 0, it sets MAX_ITER from the training set's size
+    cfg.SOLVER.EPOCHS = 0.0  # the length, in place of MAX_ITER: whichever is set last holds
     cfg.SOLVER.DECAY_EPOCHS = ()  # STEPS, in epochs
     cfg.SOLVER.KEEP_CHECKPOINTS = 2
     # A key of scores.json, or "auto": the mean of S, CC, AP50 / 100 and 1 - r_MAE / its
     # all-background score, as far as they apply.
     cfg.TEST.BEST_METRIC = "auto"
     cfg.TEST.EXTRA_EVALUATORS = ()  # in EVALUATOR_REGISTRY
-    cfg.VIS_PERIOD = 200

@@ -8,13 +8,9 @@ import yaml
 from detectron2.config import CfgNode
 
 from ..errors import CamrankError
-from .checks import check_config
-from .keys import default_config
-from .merging import flatten, merge
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds the configs; a checkout has them at the top level.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+from .checks import apply_settings, check_config
+from .keys import SHIPPED, default_config
+from .merging import flatten
 
 
 class _Loader(yaml.SafeLoader):
@@ -46,7 +42,7 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
         raise CamrankError(f"settings come as KEY VALUE pairs; {overrides[-1]} is left over")
     cfg = default_config()
     _merge_file(cfg, find_config(file), ())
-    merge(cfg, dict(zip(overrides[::2], overrides[1::2], strict=True)), "command line")
+    apply_settings(cfg, dict(zip(overrides[::2], overrides[1::2], strict=True)), "command line")
     check_config(cfg)
     return cfg
 
@@ -65,7 +61,7 @@ def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
     bases = tree.pop("_BASE_", [])
     for base in bases if isinstance(bases, list) else [bases]:
         _merge_file(cfg, find_config(str(base), path.parent), (*children, path.resolve()))
-    merge(cfg, dict(flatten(tree)), str(path))
+    apply_settings(cfg, dict(flatten(tree)), str(path))
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:

@@ -1,6 +1,8 @@
 """Dataset folders in Detectron2's catalogues, and finding the one that a config names."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ from detectron2.structures import BoxMode
 
 from .. import rle
 from ..errors import CamrankError
-from ..io.dataset import ANNOTATIONS, Dataset, load_dataset
+from ..io import coco
+from ..io.dataset import ANNOTATIONS, MAX_RANK, Annotation, Dataset, Sample, load_dataset
+from ..io.images import image_size
 
 BUILTIN = ("CAM-FR", "CAMO", "CAMO-instances", "COD10K", "CHAMELEON", "NC4K", "OSIE")
 
@@ -21,24 +25,31 @@ def datasets_root() -> Path:
 def register_dataset(name: str, folder: str | Path) -> None:
     """Make a dataset folder known to Detectron2, and so to configs, as `name`."""
     DatasetCatalog.register(name, lambda: _load(name))
-    MetadataCatalog.get(name).set(camrank_folder=str(folder))
+    MetadataCatalog.get(name).set(
+        json_file=str(Path(folder) / ANNOTATIONS), camrank_folder=str(folder)
+    )
 
 
 def register_builtin_datasets() -> None:
     for name in BUILTIN:
         for split in ("train", "test"):
             DatasetCatalog.register(f"{name}_{split}", lambda n=f"{name}_{split}": _load(n))
+            file = datasets_root() / name / split / ANNOTATIONS
+            MetadataCatalog.get(f"{name}_{split}").set(json_file=str(file))
+
+
+def without_split(name: str) -> str:
+    """OSIE for OSIE_train and OSIE_test. Any other name stays."""
+    base, _, suffix = name.rpartition("_")
+    return base if base in BUILTIN and suffix in ("train", "test") else name
 
 
 def find_dataset(name: str, split: str) -> Path:
     """The folder for a registered name, a built-in name (its `split`), or a path."""
-    base, _, suffix = name.rpartition("_")
     if name in MetadataCatalog and (folder := MetadataCatalog.get(name).get("camrank_folder")):
         places = [Path(folder)]
-    elif name in BUILTIN:
-        places = [datasets_root() / name / split]
-    elif base in BUILTIN and suffix in ("train", "test"):
-        places = [datasets_root() / base / suffix]
+    elif (base := without_split(name)) in BUILTIN:
+        places = [datasets_root() / base / (name[len(base) + 1 :] or split)]
     else:
         path = Path(name).expanduser()
         places = [path.parent if path.name == ANNOTATIONS else path, datasets_root() / path]
@@ -69,7 +80,6 @@ def to_records(dataset: Dataset) -> list[dict[str, Any]]:
                     "bbox": rle.bbox(annotation.segmentation),
                     "bbox_mode": BoxMode.XYWH_ABS,
                     "category_id": (annotation.rank or len(dataset.rank_names) + 1) - 1,
-                    "rank": annotation.rank,
                     "iscrowd": int(annotation.crowd),
                 }
                 for annotation in sample.annotations
@@ -78,7 +88,45 @@ def to_records(dataset: Dataset) -> list[dict[str, Any]]:
     return records
 
 
+def to_sample(record: dict[str, Any], classes: Sequence[str] | None = None) -> Sample:
+    """Any Detectron2 dataset dict. Its classes are ranks, but for one named "unranked"."""
+    if "sample" in record:
+        return record["sample"]
+    image = Path(record["file_name"])
+    height, width = (record["height"], record["width"]) if "height" in record else image_size(image)
+    ranks = len(rank_classes(classes)) if classes else MAX_RANK
+
+    def annotation(entry: dict[str, Any]) -> Annotation:
+        if isinstance(outline := entry.get("segmentation"), dict):
+            outline = rle.encode(rle.decode(outline))  # Detectron2 leaves its counts as bytes
+        rank = entry["category_id"] + 1
+        outline = coco.segmentation(outline, height, width)
+        return Annotation(
+            outline, rank if rank <= ranks else None, crowd=bool(entry.get("iscrowd"))
+        )
+
+    found = tuple(map(annotation, record["annotations"])) if "annotations" in record else None
+    return Sample(0, image.stem, image, height, width, found)
+
+
+def rank_classes(classes: Sequence[str]) -> tuple[str, ...]:
+    """The names of ranks 1..K. A single class is no scale."""
+    ranks = tuple(name for name in classes if name != "unranked")
+    return ranks if len(ranks) > 1 else ()
+
+
+def registered_dataset(name: str) -> tuple[Dataset, list[Any]]:
+    """Any dataset in Detectron2's catalogue, and its samples' `image_id`s."""
+    records = DatasetCatalog.get(name)
+    classes = MetadataCatalog.get(name).get("thing_classes", [])
+    samples = (replace(to_sample(record, classes), id=n) for n, record in enumerate(records))
+    dataset = Dataset(Path(name), tuple(samples), rank_classes(classes))
+    return dataset, [record["image_id"] for record in records]
+
+
 def _load(name: str) -> list[dict[str, Any]]:
     dataset = load_dataset(find_dataset(name, "train"))
-    MetadataCatalog.get(name).set(thing_classes=[*dataset.rank_names, "unranked"])
-    return to_records(dataset)
+    classes = [*dataset.rank_names, "unranked"]
+    ids = {index + 1: index for index in range(len(classes))}
+    MetadataCatalog.get(name).set(thing_classes=classes, thing_dataset_id_to_contiguous_id=ids)
+    return [record | {"dataset": name} for record in to_records(dataset)]

@@ -10,58 +10,43 @@ from typing import Any, cast
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from detectron2.data import DatasetFromList, MapDataset
 from detectron2.utils import comm
 from torch.utils.data import DataLoader
 
 from ..errors import CamrankError
-from ..io.dataset import Dataset
-from .catalog import to_records
-from .mapper import Draw, TestMapper, TrainMapper
-from .supervision import Lesson
+from .mapper import CamRankMapper, Draw
+from .supervision import Example
 
 
-def steps_per_epoch(cfg: CfgNode, lessons: int) -> float:
-    return lessons * len(cfg.INPUT.SIZES_TRAIN) / cfg.SOLVER.IMS_PER_BATCH
+def steps_per_epoch(cfg: CfgNode, examples: int) -> float:
+    return examples * len(cfg.INPUT.SIZES_TRAIN) / cfg.SOLVER.IMS_PER_BATCH
 
 
-def draws(cfg: CfgNode, lessons: int, start: int) -> Iterator[list[Draw]]:
+def draws(cfg: CfgNode, examples: int, start: int) -> Iterator[list[Draw]]:
     """This process's part of each batch, from iteration `start` on."""
 
     @lru_cache(maxsize=2)
     def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([cfg.SEED, epoch]).permutation(lessons)
+        return np.random.default_rng([cfg.SEED, epoch]).permutation(examples)
 
     sizes, total = cfg.INPUT.SIZES_TRAIN, cfg.SOLVER.IMS_PER_BATCH
     for iteration in count(start):
         batch, scale = divmod(iteration, len(sizes))
         own = range(batch * total + comm.get_rank(), (batch + 1) * total, comm.get_world_size())
-        places = (divmod(position, lessons) for position in own)
+        places = (divmod(position, examples) for position in own)
         yield [Draw(int(order(epoch)[place]), epoch, sizes[scale]) for epoch, place in places]
 
 
-def build_train_loader(cfg: CfgNode, lessons: Sequence[Lesson], start: int = 0) -> DataLoader:
+def build_train_loader(cfg: CfgNode, examples: Sequence[Example], start: int = 0) -> DataLoader:
     if cfg.SOLVER.IMS_PER_BATCH % comm.get_world_size():
         raise CamrankError(
             f"SOLVER.IMS_PER_BATCH must be a multiple of the {comm.get_world_size()} processes"
         )
-    mapper = cast(Any, TrainMapper(cfg, lessons))
-    return _loader(cfg, mapper, batch_sampler=draws(cfg, len(lessons), start))
-
-
-def build_test_loader(cfg: CfgNode, dataset: Dataset) -> DataLoader:
-    """One image at a time, so that no result depends on how the images are shared out."""
-    records = to_records(dataset)[comm.get_rank() :: comm.get_world_size()]
-    listed = DatasetFromList(records, copy=False, serialize=False)
-    return _loader(cfg, MapDataset(listed, TestMapper(cfg.INPUT.SIZE_TEST)), batch_size=1)
-
-
-def _loader(cfg: CfgNode, items: Any, **batching: Any) -> DataLoader:
     # On a CPU, workers would only take cores from the network.
     workers = 0 if cfg.MODEL.DEVICE == "cpu" else cfg.DATALOADER.NUM_WORKERS
     return DataLoader(
-        items,
-        **batching,
+        cast(Any, CamRankMapper(cfg, examples=examples)),
+        batch_sampler=draws(cfg, len(examples), start),
         num_workers=workers,
         collate_fn=list,
         worker_init_fn=_shield_worker,

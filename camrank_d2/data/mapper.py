@@ -1,11 +1,14 @@
 """From a labelled image to the model's inputs. S is the side of the square input."""
 
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from detectron2.config import CfgNode
+from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.data import transforms as T
 from detectron2.structures import BitMasks, Boxes, Instances
 from PIL import Image
@@ -16,15 +19,17 @@ from ..io.images import read_photo
 from ..modeling.losses import UNRANKED
 from . import edits
 from .augmentation import geometry, jitter_colour, salt_and_pepper
-from .supervision import Lesson
+from .catalog import to_sample, without_split
+from .splits import OUTPUTS, supervision_limits
+from .supervision import Example, labels_of
 
 _GROUNDS_TRIED = 4
 
 
 class Draw(NamedTuple):
-    """One use of one lesson. It fixes the augmentation, whichever process or run maps it."""
+    """One use of one example. It fixes the augmentation, whichever process or run maps it."""
 
-    lesson: int
+    example: int
     epoch: int
     size: int
 
@@ -40,46 +45,76 @@ def fit_photo(photo: np.ndarray, size: int) -> torch.Tensor:
     return to_tensor(np.asarray(resized))
 
 
-class TestMapper:
-    __test__ = False  # not a pytest class
+class CamRankMapper:
+    """Maps a Detectron2 dataset dict, or a `Draw` from `examples` by indexing, to a dict with:
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    - "image": (3, S, S) uint8; "file_name"; "epoch"; "supervises": the outputs that it trains
+    - "mask", "fixation": (S, S) uint8, where supervised
+    - "instances", where supervised: gt_boxes, gt_masks, gt_classes, gt_ranks (1..K or UNRANKED)
+    - "easier_copy", sometimes: the same again, with the objects on a ground where they stand out
 
-    def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
-        image = fit_photo(read_photo(record["sample"].image), self.size)
-        return {key: record[key] for key in ("file_name", "image_id", "height", "width")} | {
-            "image": image
-        }
-
-
-class TrainMapper:
-    """Indexed by a `Draw`, it gives a dict with:
-
-    - "image": (3, S, S) uint8; "file_name"; "epoch"; "teaches": the outputs that it trains
-    - "mask", "fixation": (S, S) uint8, where taught
-    - "instances", where taught: gt_boxes, gt_masks, gt_classes, and gt_ranks (1..K or UNRANKED)
-    - "twin", sometimes: the same again, with the objects on a ground where they stand out
+    For testing, it has "image", "file_name", "image_id", "height" and "width".
     """
 
-    def __init__(self, cfg: CfgNode, lessons: Sequence[Lesson]) -> None:
-        self.lessons = lessons
+    def __init__(
+        self, cfg: CfgNode, is_train: bool = True, examples: Sequence[Example] = ()
+    ) -> None:
+        self.examples = examples
+        self.sizes = cfg.INPUT.SIZES_TRAIN if is_train else (cfg.INPUT.SIZE_TEST,)
+        self.is_train = is_train
+        self.limits = supervision_limits(cfg)
+        self.datasets = cfg.DATASETS.TRAIN
         self.geometry = T.AugmentationList(geometry(cfg))
-        self.seed = cfg.SEED
+        self.seed = abs(cfg.SEED)
         self.views = cfg.INPUT.VIEWS
         self.jitter = cfg.INPUT.COLOR_JITTER
         self.mask_noise = cfg.INPUT.MASK_NOISE
         self.empty_prob = cfg.INPUT.EMPTY_CROP_PROB
         self.pair_prob = cfg.INPUT.PAIR_PROB
-        self.grounds = [lesson.sample for lesson in lessons if "instances" in lesson.teaches]
+        self.grounds = [example.sample for example in examples if "instances" in example.supervises]
+
+        if is_train and self.pair_prob and not examples:
+            records = (record for name in self.datasets for record in DatasetCatalog.get(name))
+            self.grounds = [
+                e.sample for e in map(self._example, records) if "instances" in e.supervises
+            ]
+
+    def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
+        if not self.is_train:
+            photo = read_photo(Path(record["file_name"]))
+            item = {
+                "image": fit_photo(photo, self.sizes[0]),
+                "height": len(photo),
+                "width": photo.shape[1],
+            }
+            return item | {key: record[key] for key in ("file_name", "image_id")}
+        # Detectron2's loaders count no epochs, so a random one picks the augmentation.
+        draw = Draw(0, np.random.randint(2**31), int(np.random.choice(self.sizes)))
+        state = np.random.get_state()
+        try:
+            return self._map(self._example(record), draw) | {"epoch": None}
+        finally:
+            np.random.set_state(state)
 
     def __getitem__(self, draw: Draw) -> dict[str, Any]:
-        sample, teaches, _ = self.lessons[draw.lesson]
-        view = (draw.epoch + draw.lesson) % self.views if self.views else draw.epoch
-        rng = np.random.default_rng([self.seed, draw.lesson, view])
+        return self._map(self.examples[draw.example], draw)
+
+    def _example(self, record: dict[str, Any]) -> Example:
+        # Datasets that are trained on together have the same classes.
+        sample = to_sample(record, MetadataCatalog.get(self.datasets[0]).get("thing_classes"))
+        allowed = self.limits.get(without_split(record.get("dataset", "")), frozenset(OUTPUTS))
+        return Example(sample, labels_of(sample) & allowed, "")
+
+    def _map(self, example: Example, draw: Draw) -> dict[str, Any]:
+        sample, supervises, _ = example
+        key, view = draw.example, draw.epoch
+        if self.views:  # by name, so that a photo keeps its views when others are added
+            key = zlib.crc32(sample.name.encode(errors="replace"))
+            view = (draw.epoch + key) % self.views
+        rng = np.random.default_rng([self.seed, key, view])
         np.random.seed(rng.integers(2**32))
         photo = read_photo(sample.image)
-        mask = sample.mask() if teaches & {"mask", "uncertainty", "instances"} else None
+        mask = sample.mask() if supervises & {"mask", "uncertainty", "instances"} else None
 
         steps: list[T.Transform] = []
         emptied = mask is not None and rng.random() < self.empty_prob
@@ -87,7 +122,7 @@ class TrainMapper:
             rows, columns = window
             height, width = rows.stop - rows.start, columns.stop - columns.start
             steps.append(T.CropTransform(columns.start, rows.start, width, height))
-            teaches -= {"fixation", "rank"}  # nobody looked at the crop alone
+            supervises -= {"fixation", "rank"}  # nobody looked at the crop alone
         moved = T.AugInput(T.TransformList(steps).apply_image(photo))
         steps.append(self.geometry(moved))
         resize = T.ResizeTransform(*moved.image.shape[:2], draw.size, draw.size)
@@ -98,23 +133,23 @@ class TrainMapper:
             "image": to_tensor(jitter_colour(resize.apply_image(moved.image), factors)),
             "file_name": str(sample.image),
             "epoch": draw.epoch,
-            "teaches": teaches,
+            "supervises": supervises,
         }
         # Labels go through `apply_image`, which is bilinear: nearest neighbour would jag them.
         if mask is not None:
             target = transform.apply_image(mask.view(np.uint8) * 255)
             item["mask"] = torch.from_numpy(salt_and_pepper(target, self.mask_noise, rng))
-        if "fixation" in teaches:
+        if "fixation" in supervises:
             item["fixation"] = torch.from_numpy(transform.apply_image(sample.fixation()).copy())
-        if teaches & {"instances", "rank"}:
-            item["instances"] = _instances(sample, transform, draw.size, "rank" in teaches)
-        if mask is None or "instances" not in teaches or not len(item["instances"]):
+        if supervises & {"instances", "rank"}:
+            item["instances"] = _instances(sample, transform, draw.size, "rank" in supervises)
+        if mask is None or "instances" not in supervises or not len(item["instances"]):
             return item
         paired = rng.random() < self.pair_prob
         if paired and (ground := self._unlike_ground(photo[mask].mean(0), rng)) is not None:
-            twin = transform.apply_image(edits.on_ground(photo, mask, ground))
-            image = to_tensor(jitter_colour(twin, factors))
-            item["twin"] = item | {"image": image, "teaches": teaches & {"mask"}}
+            moved_copy = transform.apply_image(edits.on_ground(photo, mask, ground))
+            image = to_tensor(jitter_colour(moved_copy, factors))
+            item["easier_copy"] = item | {"image": image, "supervises": supervises & {"mask"}}
         return item
 
     def _unlike_ground(self, colour: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
@@ -144,5 +179,5 @@ def _instances(sample: Sample, transform: T.Transform, size: int, ranked: bool) 
         gt_masks=BitMasks(torch.from_numpy(np.array(masks, bool).reshape(-1, size, size))),
         gt_boxes=Boxes(torch.tensor(np.array(boxes, np.float32).reshape(-1, 4))),
         gt_ranks=gt_ranks,
-        gt_classes=torch.zeros_like(gt_ranks),  # to Detectron2's sampler, any object is class 0
+        gt_classes=(gt_ranks - 1).clamp(min=0),
     )

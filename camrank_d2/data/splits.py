@@ -10,7 +10,7 @@ from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample, load_dataset
 from ..labels.duplicates import picture_groups
 from ..labels.faults import quick_faults
-from .catalog import find_dataset
+from .catalog import find_dataset, without_split
 
 OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank")
 
@@ -21,17 +21,6 @@ class Source:
     dataset: Dataset
     allowed: frozenset[str]  # the outputs that it may teach and be scored on
 
-    def labels(self, sample: Sample) -> frozenset[str]:
-        """The outputs that this image may teach and has the labels for."""
-        has = {
-            "fixation": sample.fixation_file is not None,
-            "mask": sample.has_mask,
-            "uncertainty": sample.has_mask,
-            "instances": sample.annotations is not None,
-            "rank": any(annotation.rank for annotation in sample.annotations or ()),
-        }
-        return frozenset(output for output in self.allowed if has[output])
-
     def only(self, samples: Sequence[Sample]) -> "Source":
         return replace(self, dataset=replace(self.dataset, samples=tuple(samples)))
 
@@ -39,7 +28,7 @@ class Source:
 def open_sources(cfg: CfgNode, key: str) -> list[Source]:
     """The datasets of DATASETS.TRAIN, VAL or TEST, once they pass the quick checks."""
     split = "test" if key == "TEST" else "train"
-    limits = _limits(cfg)
+    limits = supervision_limits(cfg)
     sources = []
     for name in map(str, cfg.DATASETS[key]):
         folder = find_dataset(name, split)
@@ -49,7 +38,7 @@ def open_sources(cfg: CfgNode, key: str) -> list[Source]:
         if not dataset.samples:
             raise CamrankError(f"{folder} holds no images; remove it from DATASETS.{key}")
         ranks = cfg.MODEL.ROI_HEADS.NUM_CLASSES
-        allowed = limits.get(name, frozenset(OUTPUTS))
+        allowed = limits.get(without_split(name), frozenset(OUTPUTS))
         if (
             cfg.MODEL.RANKING.ENABLED
             and "rank" in allowed
@@ -112,20 +101,23 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
     ]
 
 
-def _limits(cfg: CfgNode) -> dict[str, frozenset[str]]:
-    named = {*map(str, (*cfg.DATASETS.TRAIN, *cfg.DATASETS.VAL, *cfg.DATASETS.TEST))}
+def supervision_limits(cfg: CfgNode) -> dict[str, frozenset[str]]:
+    """DATASETS.SUPERVISES, by `without_split` of each name."""
+    named = {
+        without_split(str(name)) for key in ("TRAIN", "VAL", "TEST") for name in cfg.DATASETS[key]
+    }
     limits = {}
     for entry in cfg.DATASETS.SUPERVISES:
         match entry:
             case [str(name), [*outputs]] if all(output in OUTPUTS for output in outputs):
-                limits[name] = frozenset(outputs)
+                limits[without_split(name)] = frozenset(outputs)
             case _:
                 raise CamrankError(
                     f"DATASETS.SUPERVISES has {entry!r}; write [dataset, [outputs]], "
                     f"with outputs from {', '.join(OUTPUTS)}"
                 )
         # A mistyped name would let the dataset teach everything.
-        if name not in named:
+        if without_split(name) not in named:
             raise CamrankError(
                 f"DATASETS.SUPERVISES names {name!r}, which is not in DATASETS.TRAIN, VAL or TEST; "
                 "spell it as it is there, or set DATASETS.SUPERVISES '[]'"

@@ -18,45 +18,65 @@ BRANCHES = {
 }
 
 
-class Lesson(NamedTuple):
+class Example(NamedTuple):
     sample: Sample
-    teaches: frozenset[str]
+    supervises: frozenset[str]
     source: str
 
 
-def plan_lessons(cfg: CfgNode, sources: Sequence[Source]) -> list[Lesson]:
+def labels_of(sample: Sample) -> frozenset[str]:
+    """The outputs that this image has the labels for."""
+    has = {
+        "fixation": sample.fixation_file is not None,
+        "mask": sample.has_mask,
+        "uncertainty": sample.has_mask,
+        "instances": sample.annotations is not None,
+        "rank": any(annotation.rank for annotation in sample.annotations or ()),
+    }
+    return frozenset(output for output in OUTPUTS if has[output])
+
+
+def plan_examples(cfg: CfgNode, sources: Sequence[Source]) -> list[Example]:
     """The images that teach something to a branch that is on."""
     wanted = {output for output, branch in BRANCHES.items() if cfg.MODEL[branch].ENABLED}
-    lessons = []
+    examples = []
     for source in sources:
         for sample in source.dataset.samples:
-            teaches = source.labels(sample) & wanted
-            if "rank" in teaches and "instances" not in teaches and not cfg.MODEL.RANKING.CUES:
+            supervises = labels_of(sample) & source.allowed & wanted
+            if (
+                "rank" in supervises
+                and "instances" not in supervises
+                and not cfg.MODEL.RANKING.CUES
+            ):
                 raise CamrankError(
                     f"{source.name} teaches rank without instances; set MODEL.RANKING.CUES True"
                 )
-            lessons.append(Lesson(sample, teaches, source.name))
+            examples.append(Example(sample, supervises, source.name))
     # An empty mask also says "no instances", but a detector cannot be made of such images alone.
     usable = set(OUTPUTS)
-    if not any("instances" in lesson.teaches and lesson.sample.annotations for lesson in lessons):
+    if not any(
+        "instances" in example.supervises and example.sample.annotations for example in examples
+    ):
         usable -= {"instances", "rank"}
-    if not any("mask" in lesson.teaches for lesson in lessons):
+    if not any("mask" in example.supervises for example in examples):
         usable -= {"uncertainty"}
-    lessons = [
-        one._replace(teaches=one.teaches & usable) for one in lessons if one.teaches & usable
+    examples = [
+        one._replace(supervises=one.supervises & usable)
+        for one in examples
+        if one.supervises & usable
     ]
-    if not lessons:
+    if not examples:
         raise CamrankError(
             "no training image has a label for a branch that is on; "
             "`camrank check` shows which labels a dataset has"
         )
-    return lessons
+    return examples
 
 
-def trained_on(cfg: CfgNode, lessons: Sequence[Lesson]) -> dict[str, list[str]]:
+def trained_on(cfg: CfgNode, examples: Sequence[Example]) -> dict[str, list[str]]:
     """For each output that is taught, the data that teaches it."""
     taught = {
-        output: list(dict.fromkeys(one.source for one in lessons if output in one.teaches))
+        output: list(dict.fromkeys(one.source for one in examples if output in one.supervises))
         for output in OUTPUTS
     }
     if cfg.INPUT.PAIR_PROB and taught["rank"]:

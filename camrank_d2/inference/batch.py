@@ -13,10 +13,11 @@ from PIL import Image
 
 from ..data.mapper import fit_photo
 from ..errors import CamrankError
+from ..io.dataset import Dataset
 from ..io.images import read_photo
 from ..io.predictions import Entry, PredictionWriter
 from ..io.progress import track
-from ..modeling.results import RawResult
+from ..modeling.postprocessing import Output
 from ..report.html import write_report
 from .predictor import Predictor
 
@@ -36,10 +37,17 @@ class _Read(NamedTuple):
 
 
 def predict_into(
-    folder: Path, predictor: Predictor, photos: Sequence[tuple[str, Path]]
+    folder: Path,
+    predictor: Predictor,
+    photos: Sequence[tuple[str, Path]],
+    dataset: Dataset | None = None,
 ) -> list[tuple[Path, str]]:
-    """Write the prediction folder for (name, path) pairs. Returns the unreadable ones, with why."""
-    writer = PredictionWriter(folder, predictor.about)
+    """Write the prediction folder for (name, path) pairs. Returns the unreadable ones, with why.
+
+    If they are the samples of a `dataset`, the results get its ids.
+    """
+    about = predictor.about
+    writer = PredictionWriter(folder, about, dataset and dataset.category_ids(about.rank_names))
     failures: list[tuple[Path, str]] = []
 
     def read(number: int) -> _Read | None:
@@ -53,15 +61,16 @@ def predict_into(
         height, width = photo.shape[:2]
         return _Read(number, height, width, fit_photo(photo, predictor.model.size), preview)
 
-    def infer(reads: Iterator[_Read]) -> Iterator[tuple[_Read, RawResult]]:
+    def infer(reads: Iterator[_Read]) -> Iterator[tuple[_Read, Output]]:
         while batch := list(islice(reads, predictor.batch_size)):
             yield from zip(batch, predictor.infer([item.image for item in batch]), strict=True)
 
-    def write(job: tuple[_Read, RawResult]) -> Entry:
+    def write(job: tuple[_Read, Output]) -> Entry:
         item, raw = job
         name, path = photos[item.number]
-        outputs = predictor.model.finish(raw, item.height, item.width)
-        return writer.add(name, item.number + 1, path, outputs, photo=item.preview)
+        outputs = predictor.finish(raw, item.height, item.width)
+        image_id = dataset.samples[item.number].coco_id if dataset else item.number + 1
+        return writer.add(name, image_id, path, outputs, photo=item.preview)
 
     # A GPU leaves the cores free for decoding and encoding.
     threads = 1 if predictor.model.device.type == "cpu" else 4

@@ -38,8 +38,10 @@ class _Exportable(nn.Module):
         """For `image` (S, S, 3) uint8 RGB."""
         if self.model.ranking is not None:
             self.model.ranking.roi_heads.box_predictor.test_score_thresh = min_score
-        (raw,) = self.model.infer(image.float().permute(2, 0, 1)[None])
-        values = raw._asdict() | dict(zip(_PER_INSTANCE, raw.detections or (), strict=False))
+        (values,) = self.model.infer(image.float().permute(2, 0, 1)[None])
+        if (found := values.get("instances")) is not None:
+            fields = found.pred_boxes.tensor, found.scores, found.rank_probs, found.pred_masks
+            values |= zip(_PER_INSTANCE, fields, strict=True)
         return tuple(values[name] for name in self.names)
 
 

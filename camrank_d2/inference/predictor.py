@@ -12,8 +12,9 @@ from PIL import Image
 from ..data.mapper import fit_photo
 from ..errors import CamrankError
 from ..io.images import read_photo, to_rgb
+from ..model_output import to_prediction
 from ..modeling.folding import fold_norms
-from ..modeling.results import RawResult
+from ..modeling.postprocessing import Output
 from ..prediction import Prediction
 from ..weights.loading import load_model
 
@@ -42,7 +43,7 @@ class Predictor:
                 that the model was taught. The others cost no time.
             score_threshold: the least score of an instance; by default the model's own.
             precision: "auto" (bfloat16 if the processor has it, else float32), "float32",
-                "bfloat16", "float16" or "int8".
+                "bfloat16" or "float16".
             backbone: a folder or file with the frozen backbone, to use instead of a download.
         """
         settings = {
@@ -80,15 +81,20 @@ class Predictor:
             pixels = [_read(photo) for photo in batch]
             results = self.infer([fit_photo(photo, self.model.size) for photo in pixels])
             for source, photo, raw in zip(batch, pixels, results, strict=True):
-                outputs = self.model.finish(raw, *photo.shape[:2])
+                outputs = self.finish(raw, *photo.shape[:2])
                 path = Path(source) if isinstance(source, str | Path) else None
                 predictions.append(replace(outputs, photo=photo, about=self.about, source=path))
         return predictions
 
     @torch.inference_mode()
-    def infer(self, images: Sequence[torch.Tensor]) -> list[RawResult]:
+    def infer(self, images: Sequence[torch.Tensor]) -> list[Output]:
         """The network alone, on (3, S, S) uint8 images."""
         return self.model.infer(torch.stack(list(images)), self.outputs)
+
+    def finish(self, output: Output, height: int, width: int) -> Prediction:
+        return to_prediction(
+            output, height, width, self.about.rank_names, self.about.score_threshold
+        )
 
 
 def _read(photo: Photo) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The dataset format: a folder with a plain COCO `annotations.json`. Every label is optional."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,11 @@ class Sample:
     fixation_file: Path | None = None
     fixation_points: tuple[tuple[float, float], ...] | None = None  # x, y in pixels
     extra: coco.Entry = field(default_factory=dict, compare=False)
+    text_id: str | None = field(default=None, compare=False)  # where the file's id is text
+
+    @property
+    def coco_id(self) -> int | str:
+        return self.id if self.text_id is None else self.text_id
 
     @property
     def has_mask(self) -> bool:
@@ -89,6 +94,32 @@ class Dataset:
     rank_names: tuple[str, ...] = ()  # of ranks 1..K; empty when nothing is ranked
     info: dict[str, Any] = field(default_factory=dict)  # COCO's `info`; cut points live here
     extra: coco.Entry = field(default_factory=dict, compare=False)
+    categories: Mapping[int | str, int | None] = field(default_factory=dict, compare=False)
+
+    def category_ids(self, rank_names: Sequence[str]) -> list[int | str] | None:
+        """The file's id for an unranked object and for each of a model's ranks, if it has them.
+
+        Categories without a `rank` field are ranks in the order of their ids, as in Detectron2.
+        """
+        count, ids = (
+            len(rank_names),
+            sorted(self.categories, key=lambda key: (len(str(key)), str(key))),
+        )
+        if len(ids) <= 1:
+            return ids * (count + 1) or [count + 1, *range(1, count + 1)]
+        by_rank = {rank: key for key, rank in self.categories.items()}
+        ranked = [by_rank[rank] for rank in sorted(filter(None, by_rank))] or ids
+        fits = len(ranked) == count or (not count and self.rank_names and None in by_rank)
+        return [by_rank.get(None, ids[-1]), *ranked] if fits else None
+
+
+def given_dataset(inputs: Sequence[Path]) -> Dataset | None:
+    """The photos of the one dataset or COCO file among `inputs`, without their annotations."""
+    files = [path / ANNOTATIONS if path.is_dir() else path for path in inputs]
+    files = [file for file in files if file.suffix.lower() == ".json" and file.is_file()]
+    if files and len(inputs) > 1:
+        raise CamrankError(f"{files[0]} brings its own image ids; give it as the only input")
+    return load_dataset(files[0], annotations=False) if files else None
 
 
 def load_dataset(
@@ -97,6 +128,7 @@ def load_dataset(
     images: Path | None = None,
     rank_map: Mapping[str, int] | None = None,
     findings: Findings | None = None,
+    annotations: bool = True,
 ) -> Dataset:
     """Open a dataset folder, or any COCO file.
 
@@ -108,6 +140,8 @@ def load_dataset(
         remedy = "make one with `camrank convert`" if root.is_dir() else "there is no such folder"
         raise CamrankError(f"{root} is not a dataset (it has no {ANNOTATIONS}); {remedy}")
     content = coco.read_json(path)
+    if not annotations and isinstance(content, dict):
+        content.pop("annotations", None)
     found = findings or Findings()
     try:
         dataset = _parse(content, path, images, rank_map or {}, found)
@@ -219,7 +253,9 @@ def _parse(
         for position, (key, sample) in enumerate(samples.items(), 1)
         if key not in faulty
     ]
-    return Dataset(path.parent, _named(kept), rank_names, info, _others(content, _FILE_KEYS))
+    others = _others(content, _FILE_KEYS)
+    ranks_by_id = {key: rank for key, (rank, _) in categories.items()}
+    return Dataset(path.parent, _named(kept), rank_names, info, others, ranks_by_id)
 
 
 def _categories(
@@ -299,6 +335,7 @@ def _sample(entry: coco.Entry, root: Path, folder: Path, labelled: bool) -> Samp
         fixation_file=fixation,
         fixation_points=points,
         extra=_others(entry, _IMAGE_KEYS),
+        text_id=entry["id"] if isinstance(entry["id"], str) else None,
     )
 
 

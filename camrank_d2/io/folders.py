@@ -143,7 +143,7 @@ def _prediction_files(path: Path) -> set[Path]:
     files = {path / kind / f"{name}.png" for name in names for kind in _PREDICTION_MAPS}
     files |= {path / "preview" / f"{name}.jpg" for name in names}
     tables = ("prediction.json", "instances.json", "instances.csv", "report.html")
-    return files | {path / name for name in tables} | set(path.glob(".pending/*.json"))
+    return files | {path / name for name in tables} | set(path.glob(".pending/**/*.json"))
 
 
 def _remove(root: Path, files: set[Path]) -> None:

@@ -137,10 +137,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is on its side.
         with (
-            warnings.catch_warnings(action="ignore"),
+            warnings.catch_warnings(),
             Path(path).open("rb") as f,
-            Image.open(f) as image,
         ):
+            warnings.simplefilter("ignore")
+            image = Image.open(f)
             if image.width * image.height > MAX_PIXELS:
                 raise CamrankError(too_large)
             yield image

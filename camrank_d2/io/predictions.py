@@ -12,7 +12,7 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -52,7 +52,7 @@ class Entry:
     """What the manifest says of one photo."""
 
     name: str
-    image_id: int
+    image_id: int | str
     file_name: str
     height: int
     width: int
@@ -68,7 +68,12 @@ class PredictionWriter:
     It keeps nothing in memory, so any thread or process may `add`. One of them then calls `finish`.
     """
 
-    def __init__(self, root: Path, about: ModelInfo) -> None:
+    def __init__(
+        self, root: Path, about: ModelInfo, category_ids: Sequence[int | str] | None = None
+    ) -> None:
+        """`category_ids` are for an unranked object, then each rank; by default a dataset's own."""
+        count = len(about.rank_names)
+        self._category_ids = category_ids or [count + 1, *range(1, count + 1)]
         self.root = Path(root)
         self.about = about
         self._pending = self.root / ".pending"
@@ -76,7 +81,7 @@ class PredictionWriter:
     def add(
         self,
         name: str,
-        image_id: int,
+        image_id: int | str,
         photo_path: Path | None,
         outputs: Prediction,
         photo: np.ndarray | None = None,
@@ -98,7 +103,7 @@ class PredictionWriter:
             file_name = str(PurePosixPath(name).with_name(Path(photo_path).name))
         file_name = os.fsencode(file_name).decode(errors="replace")  # disks hold names of any bytes
         if outputs.instances is not None:
-            self._set_aside(image_id, file_name, outputs)
+            self._set_aside(name, image_id, file_name, outputs)
             written.append("instances")
 
         if photo is None:
@@ -111,7 +116,7 @@ class PredictionWriter:
 
         return Entry(
             name,
-            int(image_id),
+            image_id,
             file_name,
             int(outputs.height),
             int(outputs.width),
@@ -125,7 +130,7 @@ class PredictionWriter:
         self, entries: Iterable[Entry], failures: Iterable[tuple[str | Path, str]] = ()
     ) -> None:
         """Write the files that cover all photos. `failures` are (file, reason) pairs."""
-        entries = sorted(entries, key=lambda entry: entry.image_id)
+        entries = sorted(entries, key=lambda entry: (len(str(entry.image_id)), str(entry.image_id)))
         for key in ("name", "image_id"):
             if len({getattr(entry, key) for entry in entries}) < len(entries):
                 raise ValueError(f"each entry needs its own {key}")
@@ -156,17 +161,19 @@ class PredictionWriter:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def _set_aside(self, image_id: int, file_name: str, outputs: Prediction) -> None:
+    def _set_aside(
+        self, name: str, image_id: int | str, file_name: str, outputs: Prediction
+    ) -> None:
         """Keep COCO results on the disk until `finish`: their masks would add up in memory."""
         results = [
-            {"image_id": int(image_id), "file_name": file_name}
-            | _result(instance, len(outputs.rank_names))
+            {"image_id": image_id, "file_name": file_name}
+            | {"category_id": self._category_ids[instance.rank or 0], **_result(instance)}
             for instance in (*(outputs.instances or ()), *outputs.candidates)
         ]
-        self._new_file(self._pending.name, f"{image_id}.json").write_text(json.dumps(results))
+        self._new_file(self._pending.name, f"{name}.json").write_text(json.dumps(results))
 
     def _results(self, entry: Entry) -> list[dict[str, Any]]:
-        return json.loads((self._pending / f"{entry.image_id}.json").read_bytes())
+        return json.loads((self._pending / f"{entry.name}.json").read_bytes())
 
     def _write_results(self, entries: list[Entry]) -> None:
         results = (result for entry in entries for result in self._results(entry))
@@ -200,10 +207,9 @@ def _summary(instance: Instance) -> Found:
     return Found(float(instance.score), instance.rank, expected and float(expected))
 
 
-def _result(instance: Instance, num_ranks: int) -> dict[str, Any]:
+def _result(instance: Instance) -> dict[str, Any]:
     x0, y0, x1, y1 = map(float, instance.box)
     return {
-        "category_id": instance.rank or num_ranks + 1,
         **asdict(_summary(instance)),
         "rank_probs": None
         if instance.rank_probs is None
@@ -257,7 +263,9 @@ class PredictionFolder:
         if name not in self._by_name:
             raise CamrankError(f"{self.root} has no prediction for {name!r}: predict that photo")
         entry = self._by_name[name]
-        maps = {kind: self._map(kind, entry) for kind in MAPS if kind in entry.outputs}
+        maps: dict[str, Any] = {
+            kind: self._map(kind, entry) for kind in MAPS if kind in entry.outputs
+        }
         looked = "instances" in entry.outputs
         results = tuple(self._instances.get(entry.image_id, ())) if looked else ()
         return Prediction(
@@ -277,7 +285,7 @@ class PredictionFolder:
         return grey / np.float32(255)
 
     @cached_property
-    def _instances(self) -> dict[int, list[Instance]]:
+    def _instances(self) -> dict[int | str, list[Instance]]:
         path = self.root / INSTANCES
         by_image = defaultdict(list)
         try:

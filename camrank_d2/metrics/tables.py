@@ -124,12 +124,14 @@ class Table:
 
     def _is_best(self, result: Result, name: str) -> bool:
         """Judged on the printed digits, so that figures which look equal are treated alike."""
-        merit = {
+        signed = {
             rival: direction(name) * round(rival.figures[name], _decimals(name, 3))
             for rival in self.results
             if rival.dataset == result.dataset and name in rival.figures
         }
-        return bool(direction(name)) and len(merit) > 1 and merit.get(result) == max(merit.values())
+        return (
+            bool(direction(name)) and len(signed) > 1 and signed.get(result) == max(signed.values())
+        )
 
 
 def _decimals(name: str, digits: int) -> int:

@@ -9,6 +9,7 @@ from detectron2.config import CfgNode
 from torch import Tensor
 from torch.nn import functional as F
 
+from ..errors import CamrankError
 from . import losses
 from .dense import DenseLogits
 from .uncertainty import UncertaintyUNet
@@ -16,9 +17,9 @@ from .uncertainty import UncertaintyUNet
 Batch = Sequence[dict[str, Any]]
 
 
-def rows_teaching(batch: Batch, *outputs: str) -> list[int]:
+def rows_supervising(batch: Batch, *outputs: str) -> list[int]:
     """The images that teach any of `outputs`."""
-    return [row for row, item in enumerate(batch) if not item["teaches"].isdisjoint(outputs)]
+    return [row for row, item in enumerate(batch) if not item["supervises"].isdisjoint(outputs)]
 
 
 def take(tensor: Tensor, rows: list[int]) -> Tensor:
@@ -57,7 +58,7 @@ class DenseCriterion:
         )
 
     def fixation(self, dense: DenseLogits, batch: Batch) -> dict[str, Tensor]:
-        rows = rows_teaching(batch, "fixation")
+        rows = rows_supervising(batch, "fixation")
         if dense.fixation is None or not rows:
             return {}
         target = _targets(batch, rows, "fixation", dense.fixation)
@@ -73,10 +74,10 @@ class DenseCriterion:
         autocast: torch.autocast,
     ) -> dict[str, Tensor]:
         """The confidence-weighted mask losses, and the loss of the UNet that weighs them."""
-        rows = rows_teaching(batch, "mask", "uncertainty")
+        rows = rows_supervising(batch, "mask", "uncertainty")
         if not dense.masks or not rows:
             return {}
-        taught = rows_teaching(batch, "mask")
+        taught = rows_supervising(batch, "mask")
         target, image = _targets(batch, rows, "mask", image), take(image, rows)
         masks = [take(logits, rows) for logits in dense.masks]
         batch = [batch[row] for row in rows]
@@ -84,16 +85,19 @@ class DenseCriterion:
         weights, result = [weight] * len(masks), {}
         if unet is not None:
             probabilities = [logits.detach().sigmoid() for logits in masks]
-            rows = rows_teaching(batch, "uncertainty")
+            rows = rows_supervising(batch, "uncertainty")
             with autocast, torch.set_grad_enabled(bool(rows)):
                 doubts = [unet(probability, image) for probability in probabilities]
                 on_truth = unet(losses.perturb_labels(target), image) if unet.adversarial else None
-            epoch = batch[0].get("epoch", 0) + 1
-            scale = losses.dynamic_lambda(epoch) if self.dynamic_confidence else self.confidence
+            scale = self.confidence
+            if self.dynamic_confidence:
+                if batch[0].get("epoch") is None:
+                    raise CamrankError("DYNAMIC_LAMBDA counts epochs, so it needs `camrank train`")
+                scale = losses.dynamic_lambda(batch[0]["epoch"] + 1)
             weights = [weight + scale * unet.to_uncertainty(doubt.detach()) for doubt in doubts]
             if rows:
                 result["loss_uncertainty"] = self._unet_loss(doubts, masks, target, on_truth, rows)
-        if rows := rows_teaching(batch, "mask"):
+        if rows := rows_supervising(batch, "mask"):
             names = ("loss_camouflage_first", "loss_camouflage")[-len(masks) :]
             for name, logits, weight in zip(names, masks, weights, strict=True):
                 chosen = take(logits, rows), take(target, rows), take(weight, rows)

@@ -8,23 +8,23 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode, configurable
-from detectron2.layers import ShapeSpec
+from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..errors import CamrankError
-from ..prediction import Prediction
 from ..ranks import rank_names
-from .backbones import StagedBackbone
-from .criterion import Batch, DenseCriterion, rows_teaching, take
+from ..weights.pretrained import load_pretrained
+from .backbones import StagedBackbone, TimmPyramid
+from .criterion import Batch, DenseCriterion, rows_supervising, take
 from .dense import DenseLogits, DenseNetwork
+from .inputs import resize_pixels, resized, with_labels
+from .postprocessing import Output, resize_output
 from .precision import compute_dtype
 from .rank_head import Scene, describe_scene
 from .ranking import RankingBranch
 from .registry import look_up
-from .results import RawResult, to_detectron2, to_outputs
-from .roi_heads import Features
+from .roi_heads import Features, set_ranks
 from .uncertainty import UncertaintyUNet
 
 
@@ -45,11 +45,17 @@ class CamRankRCNN(nn.Module):
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         size: int,
+        train_sizes: Sequence[int] = (),
         score_threshold: float = 0.5,
         sharpness: float = 1.0,
         dtype: torch.dtype = torch.float32,
+        pretrained: str | None = None,
+        has_weights: bool = False,
     ) -> None:
-        """`dtype` is for the dense layers; boxes and losses are always float32."""
+        """`dtype` is for the dense layers; boxes and losses are always float32.
+
+        Unless `pretrained` is None, it and `has_weights` go to `load_trunk`.
+        """
         super().__init__()
         self.backbone = backbone
         self.dense = dense
@@ -57,6 +63,7 @@ class CamRankRCNN(nn.Module):
         self.ranking = ranking
         self.criterion = criterion
         self.size = size
+        self.train_sizes = train_sizes or (size,)
         self.score_threshold = score_threshold
         self.sharpness = sharpness
         self.compute_dtype = dtype
@@ -72,6 +79,8 @@ class CamRankRCNN(nn.Module):
         self.output_names = frozenset(name for name, part in built.items() if part is not None)
         self.rank_names = rank_names(ranking.roi_heads.num_classes) if ranking else ()
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if pretrained is not None:
+            self.load_trunk(pretrained, has_weights)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -81,6 +90,8 @@ class CamRankRCNN(nn.Module):
                 f"{cfg.MODEL.BACKBONE.NAME} gives the decoders no stages; "
                 "set MODEL.BACKBONE.NAME to StagedResNet or TimmPyramid"
             )
+        if cfg.INPUT.FORMAT != "RGB":
+            raise CamrankError("CamRankRCNN reads RGB; give your config one of ours as its _BASE_")
         ranking = None
         if cfg.MODEL.RANKING.ENABLED:
             ranking = RankingBranch(cfg, backbone.output_shape(), backbone.stage_channels[-1])
@@ -93,6 +104,9 @@ class CamRankRCNN(nn.Module):
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "size": cfg.INPUT.SIZE_TEST,
+            "train_sizes": cfg.INPUT.SIZES_TRAIN,
+            "pretrained": cfg.MODEL.BACKBONE.PRETRAINED,
+            "has_weights": bool(cfg.MODEL.WEIGHTS),
             "score_threshold": cfg.MODEL.RANKING.SCORE_THRESHOLD,
             "sharpness": cfg.MODEL.CAMOUFLAGE.SHARPNESS,
             "dtype": compute_dtype(cfg),
@@ -102,31 +116,49 @@ class CamRankRCNN(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
-    def forward(self, batch: Batch) -> dict[str, Tensor] | list[dict[str, Any]]:
-        """Losses when training, else a result for each image.
+    def load_trunk(self, pretrained: str, has_weights: bool) -> None:
+        """`has_weights`: a whole model is loaded next, which holds any trunk but a frozen ViT."""
+        frozen = isinstance(self.backbone, TimmPyramid)
+        if has_weights and not frozen:
+            return
+        if pretrained:
+            load_pretrained(self, pretrained)
+        elif frozen or any(isinstance(module, FrozenBatchNorm2d) for module in self.modules()):
+            raise CamrankError(
+                "a frozen backbone cannot start from random weights; set MODEL.BACKBONE.PRETRAINED,"
+                " or MODEL.RESNETS.NORM BN and MODEL.BACKBONE.FREEZE_AT 0"
+            )
+
+    def forward(self, batch: Batch) -> dict[str, Tensor] | list[Output]:
+        """Losses when training, else an output for each image.
 
         Args:
-            batch: dicts with "image", (3, H, W) RGB in 0..255. For training they are what
-                `data.mapper.TrainMapper` gives. For inference, "height" and "width" may ask for
-                results at another size than the image's.
+            batch: dicts with "image", (3, H, W) RGB in 0..255. For training they come from
+                `CamRankMapper` or Detectron2's `DatasetMapper`. For inference, "height" and
+                "width" may ask for outputs at another size than the image's.
 
         Returns:
-            For inference, dicts with what the model has of "mask", "fixation", "uncertainty",
-            each (H, W), and "instances"; and all of it as an `Prediction` under "outputs".
+            For inference, dicts with what the model has of "mask", "fixation" and "uncertainty",
+            each (height, width), and "instances".
         """
         if self.training:
             return self._losses(batch)
-        results = self.infer(torch.stack([self._fit(item["image"]) for item in batch]))
-        sizes = [
-            (item.get("height", item["image"].shape[1]), item.get("width", item["image"].shape[2]))
-            for item in batch
-        ]
+        square = (self.size, self.size)
+        pixels = [resize_pixels(item["image"].to(self.device), square) for item in batch]
         return [
-            to_detectron2(self.finish(r, *size)) for r, size in zip(results, sizes, strict=True)
+            resize_output(
+                output,
+                item.get("height", item["image"].shape[1]),
+                item.get("width", item["image"].shape[2]),
+            )
+            for item, output in zip(batch, self.infer(torch.stack(pixels)), strict=True)
         ]
 
-    def infer(self, pixels: Tensor, wanted: Collection[str] | None = None) -> list[RawResult]:
-        """For images (N, 3, S, S) in 0..255. Only what `wanted` outputs need is computed."""
+    def infer(self, pixels: Tensor, wanted: Collection[str] | None = None) -> list[Output]:
+        """Outputs at the size of images (N, 3, S, S) in 0..255, with masks as probabilities.
+
+        Only what the `wanted` outputs need is computed.
+        """
         wanted = self.output_names if wanted is None else self.output_names.intersection(wanted)
         ranking = self.ranking if "instances" in wanted else None
         cues = ranking is not None and ranking.uses_cues
@@ -143,22 +175,18 @@ class CamRankRCNN(nn.Module):
         if self.unet is not None and "uncertainty" in wanted:
             with self._autocast():
                 maps["uncertainty"] = self.unet.to_uncertainty(self.unet(mask, image))
-        detections = None
-        if ranking is not None:
-            scene = self._scene(image, stages, dense)
-            detections = ranking.detect(image, self._features(stages, mask), scene, mask)
-        return [
-            RawResult(
-                **{
-                    k: v[row, 0] if v is not None and k in wanted else None for k, v in maps.items()
-                },
-                detections=detections[row] if detections else None,
-            )
+        outputs: list[Output] = [
+            {k: v[row, 0] for k, v in maps.items() if v is not None and k in wanted}
             for row in range(int(pixels.shape[0]))
         ]
-
-    def finish(self, raw: RawResult, height: int, width: int) -> Prediction:
-        return to_outputs(raw, height, width, self.rank_names, self.score_threshold)
+        if ranking is not None:
+            scene = self._scene(image, stages, dense)
+            found = ranking.detect(image, self._features(stages, mask), scene, mask)
+            for output, instances in zip(outputs, found, strict=True):
+                output["instances"] = set_ranks(
+                    instances, instances.rank_probs[:, : len(self.rank_names)]
+                )
+        return outputs
 
     def rank_boxes(self, pixels: Tensor, boxes: Sequence[Tensor]) -> Tensor:
         """Rank probabilities (sum R_i, K) of given boxes (R_i, 4) in images (N, 3, S, S)."""
@@ -169,16 +197,22 @@ class CamRankRCNN(nn.Module):
         return self.ranking.rank_probs(features, self._scene(image, stages, dense), boxes)
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
-        twins = [
-            item["twin"] | {"twin_of": row} for row, item in enumerate(batch) if "twin" in item
+        copies = [
+            item["easier_copy"] | {"copy_of": row}
+            for row, item in enumerate(batch)
+            if "easier_copy" in item
         ]
-        batch = [*batch, *twins]
-        ranked = self.ranking is not None and bool(rows_teaching(batch, "instances", "rank"))
+        # Our mapper has chosen a size; another's images are brought to one.
+        sizes = self.train_sizes
+        side = batch[0]["image"].shape[-1]
+        side = side if "supervises" in batch[0] else sizes[int(torch.randint(len(sizes), ()))]
+        batch = [resized(with_labels(item), side) for item in (*batch, *copies)]
+        ranked = self.ranking is not None and bool(rows_supervising(batch, "instances", "rank"))
         image, stages, dense = self._dense(
             torch.stack([item["image"] for item in batch]),
-            fixation=ranked or bool(rows_teaching(batch, "fixation")),
-            mask=ranked or bool(rows_teaching(batch, "mask", "uncertainty")),
-            mask_rows=rows_teaching(batch, "mask"),
+            fixation=ranked or bool(rows_supervising(batch, "fixation")),
+            mask=ranked or bool(rows_supervising(batch, "mask", "uncertainty")),
+            mask_rows=rows_supervising(batch, "mask"),
         )
         losses = self.criterion.fixation(dense, batch)
         losses |= self.criterion.masks(dense, image, batch, self.unet, self._autocast())
@@ -187,7 +221,7 @@ class CamRankRCNN(nn.Module):
         scene = self._scene(image, stages, dense)
         if scene is not None:
             losses |= self.ranking.cue_losses(scene, batch)
-        if rows := rows_teaching(batch, "instances"):
+        if rows := rows_supervising(batch, "instances"):
             mask = take(dense.masks[-1].detach(), rows).sigmoid() if dense.masks else None
             losses |= self.ranking.detection_losses(
                 take(image, rows),
@@ -202,13 +236,6 @@ class CamRankRCNN(nn.Module):
         dtype = self.compute_dtype if mixed else None
         # Cached weights from a pass without gradient would cut the next pass's gradient too.
         return torch.autocast(self.device.type, dtype, mixed, cache_enabled=False)
-
-    def _fit(self, image: Tensor) -> Tensor:
-        image = image.to(self.device)
-        if image.shape[1:] == (self.size, self.size):
-            return image.float()
-        size = (self.size, self.size)
-        return F.interpolate(image[None].float(), size, mode="bilinear", antialias=True)[0].round()
 
     def _dense(self, pixels: Tensor, **wanted: Any) -> tuple[Tensor, list[Tensor], DenseLogits]:
         """The normalised image, the stages, and what `DenseNetwork` gives for `wanted`."""

@@ -1,11 +1,7 @@
 """Which number formats the network runs in."""
 
-import platform
-
 import torch
 from detectron2.config import CfgNode
-
-from ..errors import CamrankError
 
 
 def cpu_has_bfloat16() -> bool:
@@ -14,8 +10,6 @@ def cpu_has_bfloat16() -> bool:
 
 
 def compute_dtype(cfg: CfgNode) -> torch.dtype:
-    if cfg.MODEL.PRECISION == "int8":
-        return torch.float32
     if cfg.MODEL.PRECISION != "auto":
         return getattr(torch, cfg.MODEL.PRECISION)
     if torch.device(cfg.MODEL.DEVICE).type == "cpu":
@@ -24,19 +18,6 @@ def compute_dtype(cfg: CfgNode) -> torch.dtype:
         return torch.float32
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
-
-
-def trunk_in_int8(cfg: CfgNode) -> bool:
-    """Whether a frozen transformer multiplies in 8 bits. The rest is then float32."""
-    possible = (
-        torch.device(cfg.MODEL.DEVICE).type == "cpu"
-        and platform.machine().lower() in ("x86_64", "amd64")
-        and torch.backends.mkldnn.is_available()
-    )
-    if cfg.MODEL.PRECISION == "int8" and not possible:
-        raise CamrankError("int8 runs only on x86 processors; set the precision to auto")
-    wanted = cfg.MODEL.PRECISION in ("auto", "int8")
-    return possible and wanted and compute_dtype(cfg) == torch.float32
 
 
 def fused_attention_is_slow(cfg: CfgNode) -> bool:

@@ -7,15 +7,15 @@ import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import build_proposal_generator, build_roi_heads
-from detectron2.structures import Boxes, ImageList
+from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..errors import CamrankError
 from . import losses
-from .criterion import Batch, rows_teaching
+from .criterion import Batch, rows_supervising
 from .instance_masks import drop_covered, paste, sharpen, support
 from .rank_head import Scene
-from .results import Detections
 from .roi_heads import Features, RankROIHeads
 
 
@@ -45,9 +45,13 @@ class RankingBranch(nn.Module):
         hinted = cfg.MODEL.RANKING.USE_DENSE_MASK and cfg.MODEL.CAMOUFLAGE.ENABLED
         width = cfg.MODEL.FPN.OUT_CHANNELS
         semantics = {"semantics": ShapeSpec(channels=semantic_channels)}
+        proposal_generator = build_proposal_generator(cfg, shapes)
+        roi_heads = build_roi_heads(cfg, shapes | semantics)
+        if not isinstance(roi_heads, RankROIHeads):
+            raise CamrankError("CamRankRCNN needs MODEL.ROI_HEADS.NAME RankROIHeads, or a subclass")
         return {
-            "proposal_generator": build_proposal_generator(cfg, shapes),
-            "roi_heads": build_roi_heads(cfg, shapes | semantics),
+            "proposal_generator": proposal_generator,
+            "roi_heads": roi_heads,
             "mask_hint": nn.Conv2d(1, width, 3, padding=1, bias=False) if hinted else None,
             "rescore": cfg.MODEL.RANKING.RESCORE,
             "pair_margin": cfg.MODEL.RANKING.PAIR_MARGIN,
@@ -83,25 +87,25 @@ class RankingBranch(nn.Module):
         head, device = self.roi_heads.rank_head, scene.maps.device
         assert head is not None
         result = {}
-        if rows := rows_teaching(batch, "rank"):
+        if rows := rows_supervising(batch, "rank"):
             targets = [batch[row]["instances"] for row in rows]
             logits = head(scene.rows(rows), [t.gt_boxes.tensor.to(device) for t in targets])
-            ranks = torch.cat([t.gt_ranks for t in targets]).to(device)
+            ranks = torch.cat([self.roi_heads.target_ranks(t) for t in targets]).to(device)
             known = ranks > 0
             prior = self.roi_heads.prior
             result["loss_rank_cues"] = losses.known_object_rank_loss(
                 logits[known], ranks[known], prior
             )
-        if twins := [row for row, item in enumerate(batch) if "twin_of" in item]:
-            boxes = [batch[row]["instances"].gt_boxes.tensor.to(device) for row in twins]
-            harder = head(scene.rows([batch[row]["twin_of"] for row in twins]), boxes)
-            easier = head(scene.rows(twins), boxes)
+        if copies := [row for row, item in enumerate(batch) if "copy_of" in item]:
+            boxes = [batch[row]["instances"].gt_boxes.tensor.to(device) for row in copies]
+            harder = head(scene.rows([batch[row]["copy_of"] for row in copies]), boxes)
+            easier = head(scene.rows(copies), boxes)
             result["loss_rank_pairs"] = 0.2 * losses.pair_loss(harder, easier, self.pair_margin)
         return result
 
     def detect(
         self, image: Tensor, features: Features, scene: Scene | None, mask: Tensor | None
-    ) -> list[Detections]:
+    ) -> list[Instances]:
         images = _image_list(image)
         proposals, _ = self.proposal_generator(images, features, None)
         results = []
@@ -115,9 +119,8 @@ class RankingBranch(nn.Module):
                 scores = scores * support((masks > 0.5).float(), mask[row])
                 keep = keep[scores[keep] > self.roi_heads.box_predictor.test_score_thresh]
                 keep = keep[scores[keep].argsort(descending=True)]
-            results.append(
-                Detections(boxes[keep], scores[keep], found.rank_probs[keep], masks[keep])
-            )
+            found.scores, found.pred_masks = scores, masks
+            results.append(found[keep])
         return results
 
     def rank_probs(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..config import load_config
-from ..config.yaml_files import SHIPPED
+from ..config.keys import SHIPPED
 from ..inference.batch import predict_into
 from ..inference.predictor import Predictor
 from ..io.dataset import load_dataset

@@ -13,6 +13,7 @@ from detectron2.evaluation.evaluator import inference_context
 from detectron2.solver import build_lr_scheduler
 
 from ..distributed import STOP_SIGNALS
+from ..model_output import to_prediction
 from ..report.overlay import panel
 
 _HISTORY = 100
@@ -28,11 +29,12 @@ class Schedule(HookBase):
 
     def before_step(self) -> None:
         self._scheduler.last_epoch = self.trainer.iter
-        rates = {}
+        rates: dict[str, float] = {}
         for group, rate in zip(
             self.trainer.step.optimizer.param_groups, self._scheduler.get_lr(), strict=True
         ):
-            group["lr"] = rates[f"lr/{group['name']}"] = rate
+            group["lr"] = rate
+            rates.setdefault(f"lr/{group['name']}", rate)
         self.trainer.storage.put_scalars(**rates, lr=rates["lr/heads"], smoothing_hint=False)
 
 
@@ -46,8 +48,10 @@ class Overlays(HookBase):
         if self._period <= 0 or (self.trainer.iter + 1) % self._period:
             return
         model, image = self.trainer.model, self.trainer.step.batch[0]["image"]
+        side = image.shape[-1]
         with inference_context(model), torch.no_grad():
-            outputs = model([{"image": image}])[0]["outputs"]
+            output = model.infer(image[None])[0]
+        outputs = to_prediction(output, side, side, model.rank_names, model.score_threshold)
         picture = panel(image.permute(1, 2, 0).contiguous().numpy(), outputs)
         self.trainer.storage.put_image("prediction", picture.transpose(2, 0, 1))
 

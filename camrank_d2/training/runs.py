@@ -17,7 +17,7 @@ from detectron2.utils.env import seed_all_rng
 from detectron2.utils.file_io import PathManager
 
 from ..data.splits import Source, open_sources, training_sources
-from ..data.supervision import fit_branches, plan_lessons, trained_on
+from ..data.supervision import fit_branches, plan_examples, trained_on
 from ..distributed import on_main
 from ..errors import CamrankError
 from ..io.folders import atomic_write, claim_folder
@@ -59,14 +59,14 @@ def run(
 def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
     sources, validation = training_sources(cfg)
-    lessons = plan_lessons(cfg, sources)
-    taught = trained_on(cfg, lessons)
+    examples = plan_examples(cfg, sources)
+    taught = trained_on(cfg, examples)
     for branch in fit_branches(cfg, taught):
         logger.info("MODEL.%s is off: no training image has labels for it", branch)
     for output, names in taught.items():
-        images = sum(output in lesson.teaches for lesson in lessons)
+        images = sum(output in example.supervises for example in examples)
         logger.info("%s is taught by %d images of %s", output, images, ", ".join(names))
-    fit_schedule(cfg, len(lessons))
+    fit_schedule(cfg, len(examples))
 
     last = on_main(lambda: _resume_point(folder)) if resume else None
     checkpoint = read_weights(last) if last else None
@@ -92,7 +92,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     header = Header.describe(cfg, taught, rank_names, model.backbone.fingerprint)
     header.restrict(model)
 
-    trainer = Trainer(cfg, model, header, lessons, validation)
+    trainer = Trainer(cfg, model, header, examples, validation)
     if last and checkpoint:
         trainer.resume(checkpoint, last)
         del checkpoint

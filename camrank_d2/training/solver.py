@@ -1,6 +1,7 @@
 """The optimiser and the length of a run."""
 
 import math
+from itertools import groupby
 
 import torch
 from detectron2.config import CfgNode
@@ -9,9 +10,9 @@ from torch import nn
 from ..data.loaders import steps_per_epoch
 
 
-def fit_schedule(cfg: CfgNode, lessons: int) -> None:
+def fit_schedule(cfg: CfgNode, examples: int) -> None:
     """Turn epochs into iterations, and drop milestones that a short run never reaches."""
-    solver, steps = cfg.SOLVER, steps_per_epoch(cfg, lessons)
+    solver, steps = cfg.SOLVER, steps_per_epoch(cfg, examples)
     if solver.EPOCHS:
         solver.MAX_ITER = math.ceil(solver.EPOCHS * steps)
     milestones = {round(epoch * steps) for epoch in solver.DECAY_EPOCHS} or set(solver.STEPS)
@@ -23,28 +24,35 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     """Adam, with a rate each for the heads, the backbone and the UNet."""
     solver = cfg.SOLVER
     rates = {"heads": solver.BASE_LR, "backbone": solver.BACKBONE_LR, "unet": solver.UNCERTAINTY_LR}
-    groups: dict[tuple[str, bool], list[nn.Parameter]] = {
-        (part, decays): [] for part in rates for decays in (True, False)
-    }
-    for name, parameter in model.named_parameters():
-        part = (
-            "unet" if name.startswith("unet.") else "backbone" if ".bottom_up." in name else "heads"
-        )
-        if parameter.requires_grad:
-            groups[part, parameter.dim() > 1].append(parameter)
-    return torch.optim.AdamW(
-        [
-            {
-                "params": own,
-                "name": part,
-                "lr": rates[part],
-                "weight_decay": solver.WEIGHT_DECAY * decays,
-            }
-            for (part, decays), own in groups.items()
-            if own
-        ],
-        fused=True,
+    norms = nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm
+    bias_decay = (
+        solver.WEIGHT_DECAY if solver.WEIGHT_DECAY_BIAS is None else solver.WEIGHT_DECAY_BIAS
     )
+
+    def settings(name: str, parameter: nn.Parameter) -> tuple[str, bool, float, float]:
+        part = "backbone" if ".bottom_up." in name else "heads"
+        part = "unet" if name.startswith("unet.") else part
+        layer, _, kind = name.rpartition(".")
+        decay = solver.WEIGHT_DECAY if parameter.dim() > 1 else bias_decay
+        decay = solver.WEIGHT_DECAY_NORM if isinstance(model.get_submodule(layer), norms) else decay
+        rate = rates[part] * (solver.BIAS_LR_FACTOR if kind == "bias" else 1)
+        return part, parameter.dim() == 1, rate, float(decay)
+
+    # In an order that no setting changes, since a checkpoint knows parameters by their place.
+    listed = [
+        (settings(*named), named[1]) for named in model.named_parameters() if named[1].requires_grad
+    ]
+    listed.sort(key=lambda item: ([*rates].index(item[0][0]), item[0][1]))
+    groups = [
+        {
+            "params": [parameter for _, parameter in own],
+            "name": part,
+            "lr": rate,
+            "weight_decay": decay,
+        }
+        for (part, _, rate, decay), own in groupby(listed, lambda item: item[0])
+    ]
+    return torch.optim.AdamW(groups, fused=True)
 
 
 def clip_gradients(cfg: CfgNode, optimizer: torch.optim.Optimizer) -> None:

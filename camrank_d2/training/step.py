@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 from detectron2.config import CfgNode
+from detectron2.engine import create_ddp_model
 from detectron2.utils import comm
 from detectron2.utils.events import get_event_storage
-from torch.nn.parallel import DistributedDataParallel
 
 from ..errors import CamrankError
 from ..modeling import CamRankRCNN
@@ -27,12 +27,10 @@ class Step:
         self.optimizer = build_optimizer(cfg, model)
         half = model.compute_dtype == torch.float16
         self.scaler = torch.amp.GradScaler(model.device.type, enabled=half)
-        self.network: torch.nn.Module = model
-        if comm.get_world_size() > 1:
-            # Which parameters a process uses depends on the labels in its batch.
-            self.network = DistributedDataParallel(
-                model, broadcast_buffers=False, find_unused_parameters=True
-            )
+        # Which parameters a process uses depends on the labels in its batch.
+        self.network = create_ddp_model(
+            model, device_ids=None, broadcast_buffers=False, find_unused_parameters=True
+        )
         self.batch: list[dict[str, Any]] = []
         self.images: list[str] = []  # of the last step that changed the weights
 

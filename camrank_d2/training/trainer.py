@@ -12,7 +12,7 @@ from detectron2.utils import comm
 from ..config.merging import flatten, plain
 from ..data.loaders import build_train_loader
 from ..data.splits import Source
-from ..data.supervision import Lesson
+from ..data.supervision import Example
 from ..distributed import on_main, share_buffers
 from ..errors import CamrankError
 from ..modeling import CamRankRCNN
@@ -21,7 +21,7 @@ from ..weights.state_dicts import load_strictly, own_tensors, tensors_in
 from .checkpoints import save_checkpoint
 from .hooks import Overlays, Schedule, ShortHistory, deferred_signals
 from .step import Step
-from .validation import evaluate, merit
+from .validation import evaluate, validation_score
 
 logger = logging.getLogger(__name__)
 MODEL_FILE = "model.safetensors"
@@ -40,18 +40,18 @@ class Trainer(TrainerBase):
         cfg: CfgNode,
         model: CamRankRCNN,
         header: Header,
-        lessons: Sequence[Lesson],
+        examples: Sequence[Example],
         validation: Sequence[Source],
     ) -> None:
         super().__init__()
         self.cfg = cfg
         self.model = model
         self.header = header
-        self.lessons = lessons
+        self.examples = examples
         self.validation = validation
         self.folder = Path(cfg.OUTPUT_DIR)
         self.step = Step(cfg, model)
-        self.best: dict[str, Any] = {"merit": None, "iteration": None}
+        self.best: dict[str, Any] = {"merit": None, "iteration": None}  # as checkpoints spell it
         self.max_iter = cfg.SOLVER.MAX_ITER
         self.register_hooks([hooks.IterationTimer(), Schedule(cfg, self.step.optimizer)])
         self.register_hooks([ShortHistory()])
@@ -78,7 +78,7 @@ class Trainer(TrainerBase):
         if comm.is_main_process():
             writer = hooks.PeriodicWriter(default_writers(str(self.folder), self.max_iter), 20)
             self.register_hooks([Overlays(self.cfg.VIS_PERIOD), writer])
-        self._batches = iter(build_train_loader(self.cfg, self.lessons, self.start_iter))
+        self._batches = iter(build_train_loader(self.cfg, self.examples, self.start_iter))
         # The loop would log a traceback for errors that are meant to be one line.
         logging.getLogger("detectron2.engine.train_loop").addFilter(_without_user_errors)
         try:
@@ -110,7 +110,7 @@ class Trainer(TrainerBase):
         for source, scores in zip(self.validation, results, strict=True):
             named = {f"{source.name}/{key}": value for key, value in scores.items()}
             self.storage.put_scalars(**named, smoothing_hint=False)
-        value = on_main(lambda: merit(results, self.cfg.TEST.BEST_METRIC))
+        value = on_main(lambda: validation_score(results, self.cfg.TEST.BEST_METRIC))
         if self.best["merit"] is None or value >= self.best["merit"]:
             self.best = {"merit": value, "iteration": self.iter}
 
@@ -141,8 +141,8 @@ class Trainer(TrainerBase):
             if key.startswith(_IDENTITY) and not key.endswith(_MACHINE)
         }
         return settings | {
-            "the training data": [*dict.fromkeys(lesson.source for lesson in self.lessons)],
-            "the number of training images": len(self.lessons),
+            "the training data": [*dict.fromkeys(example.source for example in self.examples)],
+            "the number of training images": len(self.examples),
             "the validation data": [source.name for source in self.validation],
             "the frozen backbone": self.header.fingerprint,
         }

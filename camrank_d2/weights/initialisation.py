@@ -9,14 +9,13 @@ from typing import Any
 import torch
 from detectron2.checkpoint.c2_model_loading import convert_basic_c2_names
 from detectron2.config import CfgNode
-from detectron2.layers import FrozenBatchNorm2d
 from detectron2.utils.file_io import PathManager
 from torch import Tensor
 
 from ..errors import CamrankError
-from ..modeling import CamRankRCNN, TimmPyramid
+from ..modeling import CamRankRCNN
 from .model_file import Header, find_model, read_header
-from .pretrained import copy_trunk_to_guide, load_pretrained
+from .pretrained import copy_trunk_to_guide
 from .state_dicts import misfits, non_finite, own_tensors, read_weights, summary, tensors_in
 
 logger = logging.getLogger(__name__)
@@ -27,18 +26,7 @@ _PER_CLASS = ("box_predictor.", "mask_head.predictor.", "rank_head.")
 
 def initialise(cfg: CfgNode, model: CamRankRCNN) -> Header | None:
     """Load MODEL.BACKBONE.PRETRAINED and MODEL.WEIGHTS. Returns the latter's header, if ours."""
-    pretrained, frozen_trunk = (
-        cfg.MODEL.BACKBONE.PRETRAINED,
-        isinstance(model.backbone, TimmPyramid),
-    )
-    if pretrained and (frozen_trunk or not cfg.MODEL.WEIGHTS):
-        load_pretrained(model, pretrained)
-        logger.info("Loaded the backbone from %s", pretrained)
-    elif frozen_trunk or (not cfg.MODEL.WEIGHTS and _has_frozen_norms(model)):
-        raise CamrankError(
-            "a frozen backbone cannot start from random weights; set MODEL.BACKBONE.PRETRAINED, "
-            "or MODEL.RESNETS.NORM BN and MODEL.BACKBONE.FREEZE_AT 0"
-        )
+    model.load_trunk(cfg.MODEL.BACKBONE.PRETRAINED, bool(cfg.MODEL.WEIGHTS))
     if not cfg.MODEL.WEIGHTS:
         return None
     name = cfg.MODEL.WEIGHTS
@@ -58,10 +46,6 @@ def initialise(cfg: CfgNode, model: CamRankRCNN) -> Header | None:
     if not any(key.startswith("dense.guide.bottom_up") for key in loaded):
         copy_trunk_to_guide(model)
     return header
-
-
-def _has_frozen_norms(model: CamRankRCNN) -> bool:
-    return any(isinstance(module, FrozenBatchNorm2d) for module in model.modules())
 
 
 def _load_what_fits(

@@ -53,8 +53,10 @@ def check_device(name: str) -> None:
 
 
 def build(cfg: CfgNode) -> CamRankRCNN:
+    """A model with no weights loaded."""
     check_device(cfg.MODEL.DEVICE)
-    return look_up(META_ARCH_REGISTRY, cfg.MODEL.META_ARCHITECTURE)(cfg).to(cfg.MODEL.DEVICE)
+    kind = look_up(META_ARCH_REGISTRY, cfg.MODEL.META_ARCHITECTURE)
+    return kind(cfg, pretrained=None).to(cfg.MODEL.DEVICE)
 
 
 def load_model(name: str | Path, settings: dict[str, Any] | None = None) -> Loaded:

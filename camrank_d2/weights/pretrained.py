@@ -3,9 +3,9 @@
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ..errors import CamrankError
-from ..modeling import CamRankRCNN
 from .state_dicts import read_weights, tensors_in
 
 _FILE = "model.safetensors"
@@ -34,7 +34,8 @@ def find_pretrained(source: str) -> Path:
     )
 
 
-def load_pretrained(model: CamRankRCNN, source: str) -> None:
+def load_pretrained(model: Any, source: str) -> None:
+    """Into a `CamRankRCNN`, which calls this itself and so cannot be imported here."""
     path = find_pretrained(source)
     weights = tensors_in(read_weights(path))
     try:
@@ -45,7 +46,7 @@ def load_pretrained(model: CamRankRCNN, source: str) -> None:
     copy_trunk_to_guide(model)
 
 
-def copy_trunk_to_guide(model: CamRankRCNN) -> None:
+def copy_trunk_to_guide(model: Any) -> None:
     """A guide's second copies of stages start as the trunk's own."""
     for name, stage in getattr(model.dense.guide, "bottom_up", {}).items():
         stage.load_state_dict(model.backbone.bottom_up.get_submodule(name).state_dict())

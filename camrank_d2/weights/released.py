@@ -7,7 +7,7 @@ from pathlib import Path
 from torch import Tensor
 
 from ..config import load_config
-from ..config.yaml_files import SHIPPED
+from ..config.keys import SHIPPED
 from ..errors import CamrankError
 from ..modeling import CamRankRCNN
 from .loading import build

@@ -4,6 +4,6 @@ MODEL:
   RANKING:
     ENABLED: True
 DATASETS:
-  TRAIN: [CAM-FR]
-  TEST: [CAM-FR]
+  TRAIN: [CAM-FR_train]
+  TEST: [CAM-FR_test]
 OUTPUT_DIR: output/ablations/canet_ranking

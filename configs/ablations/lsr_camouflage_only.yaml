@@ -8,6 +8,6 @@ MODEL:
   CAMOUFLAGE:
     GUIDE: ""
 DATASETS:
-  TRAIN: [COD10K, CAMO]
-  TEST: [CAMO]
+  TRAIN: [COD10K_train, CAMO_train]
+  TEST: [CAMO_test]
 OUTPUT_DIR: output/ablations/lsr_camouflage_only

@@ -1,3 +1,8 @@
 # How the shipped model `base` is trained.
-_BASE_: [../camrank_dinov2_b.yaml, Base-Data.yaml]
+_BASE_: small.yaml
+MODEL:
+  BACKBONE:
+    PRETRAINED: timm/vit_base_patch14_dinov2.lvd142m
+  TIMM:
+    NAME: vit_base_patch14_dinov2
 OUTPUT_DIR: output/base

@@ -1,2 +1,5 @@
-_BASE_: [../ablations/canet_m2.yaml, Base-Short.yaml]
+_BASE_: canet.yaml
+MODEL:
+  UNCERTAINTY:
+    ENABLED: False
 OUTPUT_DIR: output/short/canet_m2

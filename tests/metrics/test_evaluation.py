@@ -5,14 +5,18 @@ import sys
 import weakref
 from dataclasses import replace
 
+import numpy as np
 import pytest
+import torch
 import torch.distributed as dist
 from detectron2.evaluation import DatasetEvaluator
+from detectron2.structures import Boxes, Instances
 from metrics.scored_data import ABOUT, make_dataset, predict
 
 from camrank_d2.errors import CamrankError
-from camrank_d2.evaluation import EVALUATOR_REGISTRY, build_evaluator, flatten
+from camrank_d2.evaluation import EVALUATOR_REGISTRY, MaskEvaluator
 from camrank_d2.io.predictions import PredictionFolder
+from camrank_d2.training.validation import score_outputs
 
 ALL = ["MaskEvaluator", "RankEvaluator", "FixationEvaluator", "UncertaintyEvaluator"]
 PUBLIC = (
@@ -27,18 +31,30 @@ def dataset(tmp_path_factory):
     return make_dataset(tmp_path_factory.mktemp("dataset"))
 
 
-def evaluate(dataset, samples, folder=None, names=ALL, **options):
-    evaluator = build_evaluator(dataset, names, folder, ABOUT, **options)
-    evaluator.reset()
-    for sample in samples:
-        evaluator.process([{"image_id": sample.id}], [predict(sample)])
-    return evaluator.evaluate()
+def output_for(sample):
+    result = predict(sample)
+    found, size = [*result.instances, *result.candidates], (sample.height, sample.width)
+    instances = Instances(
+        size,
+        pred_boxes=Boxes(torch.tensor([each.box for each in found])),
+        scores=torch.tensor([each.score for each in found]),
+        rank_probs=torch.tensor([each.rank_probs for each in found]).reshape(-1, 3),
+        pred_masks=torch.tensor(np.array([each.mask for each in found]).reshape(-1, *size)).float(),
+    )
+    maps = {
+        kind: torch.tensor(getattr(result, kind)) for kind in ("mask", "fixation", "uncertainty")
+    }
+    return maps | {"instances": instances}
+
+
+def evaluate(dataset, folder=None, names=ALL):
+    return score_outputs(dataset, output_for, names, ABOUT, folder)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_scoring_the_written_folder_gives_the_same_figures(dataset, tmp_path, camrank, workers):
     folder, scored = tmp_path / "out", tmp_path / "scored.json"
-    figures = flatten(evaluate(dataset, dataset.samples[::-1], folder))
+    figures = evaluate(replace(dataset, samples=dataset.samples[::-1]), folder)
     assert set(PUBLIC.split()) <= set(figures)
     assert json.loads((folder / "scores.json").read_text()) == figures
     assert (folder / "report.html").is_file()
@@ -49,9 +65,9 @@ def test_scoring_the_written_folder_gives_the_same_figures(dataset, tmp_path, ca
     assert json.loads(scored.read_text()) == figures
 
 
-def evaluate_share(rank, shares, dataset, root):
-    dist.init_process_group("gloo", f"file://{root}/meet", rank=rank, world_size=len(shares))
-    results = evaluate(dataset, shares[rank], root / "out")
+def evaluate_share(rank, dataset, root):
+    dist.init_process_group("gloo", f"file://{root}/meet", rank=rank, world_size=3)
+    results = evaluate(dataset, root / "out")
     (root / f"{rank}.json").write_text(json.dumps(results))
     dist.barrier()
 
@@ -59,11 +75,11 @@ def evaluate_share(rank, shares, dataset, root):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_three_processes_one_without_images_give_the_same_figures(dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    expected = evaluate(dataset, dataset.samples)
-    shares = [(), dataset.samples[1::2], dataset.samples[::2]]
+    dataset = replace(dataset, samples=dataset.samples[1:3])
+    expected = evaluate(dataset, tmp_path / "alone")
     start = multiprocessing.get_context("fork").Process
     processes = [
-        start(target=evaluate_share, args=(rank, shares, dataset, tmp_path), daemon=True)
+        start(target=evaluate_share, args=(rank, dataset, tmp_path), daemon=True)
         for rank in range(3)
     ]
     for process in processes:
@@ -76,50 +92,53 @@ def test_three_processes_one_without_images_give_the_same_figures(dataset, tmp_p
     assert PredictionFolder(tmp_path / "out").names == tuple(s.name for s in dataset.samples)
 
 
-def test_quick_leaves_out_the_slow_metrics_and_changes_no_other(dataset):
-    full, quick = (flatten(evaluate(dataset, dataset.samples, quick=q)) for q in (False, True))
+def test_validation_leaves_out_the_slow_metrics_and_changes_no_other(dataset, tmp_path):
+    full, quick = evaluate(dataset, tmp_path), evaluate(dataset)
     assert quick == {k: v for k, v in full.items() if k not in ("EMD", "AUC_B", "sAUC")}
 
 
-def test_no_map_is_kept_and_reset_forgets(dataset, tmp_path):
-    evaluator = build_evaluator(dataset, ALL, tmp_path / "out", ABOUT)
-    outputs = predict(dataset.samples[1])
-    watched = [weakref.ref(m) for m in (outputs.mask, outputs.fixation, outputs.uncertainty)]
-    evaluator.process([{"image_id": 2}], [outputs])
-    del outputs
+def test_no_map_is_kept_and_reset_forgets(dataset):
+    evaluator, prediction = MaskEvaluator(dataset), predict(dataset.samples[1])
+    watched = weakref.ref(prediction.mask)
+    evaluator.add(dataset.samples[1], prediction)
+    del prediction
     gc.collect()
-    assert [reference() for reference in watched] == [None] * 3
+    assert watched() is None and evaluator.evaluate()["mask"]["mask_images"] == 1
     evaluator.reset()
-    assert evaluator.evaluate() == {"dataset": {"images": 0}}
+    assert evaluator.evaluate() == {}
 
 
 def test_a_family_without_labels_is_absent(dataset):
-    bare = [replace(s, fixation_file=None, fixation_points=None) for s in dataset.samples]
-    results = evaluate(replace(dataset, samples=tuple(bare)), dataset.samples)
-    assert list(results) == ["dataset", "mask", "rank", "uncertainty"]
+    bare = [replace(s, fixation_file=None) for s in dataset.samples]
+    figures = evaluate(replace(dataset, samples=tuple(bare)))
+    assert "CC" not in figures and {"S", "r_MAE", "AUSE"} <= set(figures)
 
 
 def test_a_users_evaluator_runs_beside_ours(dataset, monkeypatch):
     class Mine(DatasetEvaluator):
         def __init__(self, dataset):
-            self.ranks = len(dataset.rank_names)
+            self.objects = 0
+
+        def process(self, inputs, outputs):
+            assert outputs[0]["mask"].shape == (inputs[0]["height"], inputs[0]["width"])
+            self.objects += len(outputs[0]["instances"])
 
         def evaluate(self):
-            return {"mine": {"S": self.ranks}}
+            return {"mine": {"S": self.objects}}
 
     monkeypatch.setitem(EVALUATOR_REGISTRY._obj_map, "Mine", Mine)
-    figures = flatten(evaluate(dataset, dataset.samples, names=["MaskEvaluator", "Mine"]))
-    assert figures["mine/S"] == 3
+    figures = evaluate(dataset, names=["MaskEvaluator", "Mine"])
+    assert figures["mine/S"] == 9
     assert 0 < figures["S"] < 1
 
 
 def test_changed_labels_are_never_scored_from_a_cache(dataset, tmp_path):
     fewer = replace(dataset, samples=dataset.samples[:2])
-    expected = evaluate(fewer, fewer.samples)
-    assert evaluate(dataset, dataset.samples, tmp_path)["rank"] != expected["rank"]
-    assert evaluate(fewer, fewer.samples, tmp_path) == expected
+    expected = evaluate(fewer, tmp_path / "fresh")
+    assert evaluate(dataset, tmp_path / "used")["r_MAE"] != expected["r_MAE"]
+    assert evaluate(fewer, tmp_path / "used") == expected
 
 
 def test_an_unknown_evaluator_is_named(dataset):
     with pytest.raises(CamrankError, match="'Mask'.*MaskEvaluator"):
-        build_evaluator(dataset, ["Mask"], None, ABOUT)
+        evaluate(dataset, names=["Mask"])

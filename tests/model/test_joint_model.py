@@ -41,7 +41,7 @@ def test_no_gradient_crosses_between_unet_and_mask_network(scenes, supervision):
 
 def test_the_unet_learns_the_error_of_the_sharpened_mask():
     dense = DenseLogits(None, [torch.full((1, 1, 4, 4), math.log(3))])  # p = 3/4; doubled, 9/10
-    batch = [{"teaches": {"uncertainty"}, "mask": torch.full((4, 4), 255)}]
+    batch = [{"supervises": {"uncertainty"}, "mask": torch.full((4, 4), 255)}]
     unet = UncertaintyUNet(widths=(2, 2))
     unet.forward = lambda probability, _: torch.full_like(probability, 0.2).logit()
     criterion, plain = DenseCriterion(sharpness=2), torch.autocast("cpu", enabled=False)
@@ -60,7 +60,7 @@ def test_confidence_weighs_the_mask_loss(scenes):
 
 
 @pytest.mark.parametrize(
-    ("teaches", "expected"),
+    ("supervises", "expected"),
     [
         ({"fixation"}, {"fixation_decoder"}),
         ({"mask"}, {"mask_decoder"}),
@@ -69,15 +69,15 @@ def test_confidence_weighs_the_mask_loss(scenes):
         ({"fixation", "rank"}, {"fixation_decoder", "rank_head"}),
     ],
 )
-def test_a_missing_label_trains_nothing(joint, teaches, expected):
+def test_a_missing_label_trains_nothing(joint, supervises, expected):
     model, batch = joint
-    losses = losses_of(model, [item | {"teaches": frozenset(teaches)} for item in batch])
+    losses = losses_of(model, [item | {"supervises": frozenset(supervises)} for item in batch])
     assert parts(reached(model, sum(losses.values()))) == expected
 
 
 def test_an_unlabelled_image_adds_nothing_to_a_mixed_batch(joint):
     model, batch = joint
-    batch[0] = batch[0] | {"teaches": frozenset({"mask"})}
+    batch[0] = batch[0] | {"supervises": frozenset({"mask"})}
     before = losses_of(model, batch)["loss_fixation"]
     batch[0]["fixation"] = 255 - batch[0]["fixation"]
     assert losses_of(model, batch)["loss_fixation"] == before
@@ -92,7 +92,7 @@ def test_an_image_without_a_mask_leaves_no_trace_in_the_mask_decoder(scenes, pre
         model = fresh_model(cfg)
         for part in (model.backbone, model.dense.fixation_decoder):
             FrozenBatchNorm2d.convert_frozen_batchnorm(part)
-        losses = losses_of(model, [other | {"teaches": frozenset({"fixation", "rank"})}, first])
+        losses = losses_of(model, [other | {"supervises": frozenset({"fixation", "rank"})}, first])
         assert "dense.mask_decoder.head.weight" in reached(model, losses["loss_camouflage"])
         return losses["loss_camouflage"], model.dense.mask_decoder.state_dict()
 
@@ -135,9 +135,9 @@ def test_a_batch_with_no_object_trains(scenes):
     }
 
 
-def test_twins_train_only_the_order_of_ranks(scenes):
+def test_easier_copies_train_only_the_order_of_ranks(scenes):
     cfg = config(scenes, "INPUT.PAIR_PROB", 1.0)
-    model, batch = fresh_model(cfg), [item for item in items(cfg) if "twin" in item][:2]
+    model, batch = fresh_model(cfg), [item for item in items(cfg) if "easier_copy" in item][:2]
     assert parts(reached(model, losses_of(model, batch)["loss_rank_pairs"])) == {"rank_head"}
 
 
@@ -162,11 +162,11 @@ def test_sharpness_squares_the_masks_odds_and_changes_nothing_else(scenes):
     models = (fresh_model(config(scenes, "MODEL.CAMOUFLAGE.SHARPNESS", s)) for s in (1.0, 2.0))
     with torch.no_grad():
         (plain,), (sharp,) = (model.eval().infer(pixels) for model in models)
-    p = plain.mask
-    assert torch.allclose(sharp.mask, p**2 / (p**2 + (1 - p) ** 2), atol=1e-6)
-    assert not torch.allclose(sharp.mask, p, atol=1e-3)
-    assert torch.equal(sharp.uncertainty, plain.uncertainty)
-    assert torch.equal(sharp.detections.masks, plain.detections.masks)
+    p = plain["mask"]
+    assert torch.allclose(sharp["mask"], p**2 / (p**2 + (1 - p) ** 2), atol=1e-6)
+    assert not torch.allclose(sharp["mask"], p, atol=1e-3)
+    assert torch.equal(sharp["uncertainty"], plain["uncertainty"])
+    assert torch.equal(sharp["instances"].pred_masks, plain["instances"].pred_masks)
 
 
 def test_rescoring_weighs_each_score_by_the_dense_mask_and_sorts_again(scenes):
@@ -179,15 +179,15 @@ def test_rescoring_weighs_each_score_by_the_dense_mask_and_sorts_again(scenes):
         model.ranking.roi_heads.mask_head.predictor.bias.data.fill_(9)
         with torch.no_grad():
             results += model.infer(pixels)
-    plain, rescored = (result.detections for result in results)
+    plain, rescored = (result["instances"] for result in results)
     weighed = [
-        (float(score * results[0].mask[mask > 0.5].mean()), box.tolist())
-        for score, mask, box in zip(plain.scores, plain.masks, plain.boxes, strict=True)
+        (float(score * results[0]["mask"][mask > 0.5].mean()), box.tolist())
+        for score, mask, box in zip(plain.scores, plain.pred_masks, plain.pred_boxes, strict=True)
     ]
     expected = sorted((pair for pair in weighed if pair[0] > 0.05), key=lambda pair: -pair[0])
     assert 1 < len(expected) < len(weighed)
     assert rescored.scores.tolist() == pytest.approx([score for score, _ in expected], abs=1e-5)
-    assert sorted(rescored.boxes.tolist()) == sorted(box for _, box in expected)
+    assert sorted(rescored.pred_boxes.tensor.tolist()) == sorted(box for _, box in expected)
 
 
 def test_outputs_that_nobody_asked_for_cost_nothing(joint):
@@ -196,7 +196,7 @@ def test_outputs_that_nobody_asked_for_cost_nothing(joint):
         module.register_forward_hook(lambda *_, name=name: ran.add(name))
     (raw,) = model.infer(torch.zeros(1, 3, 64, 64), ["fixation"])
     assert parts(ran) == {"fixation_decoder"} and not any("fpn" in name for name in ran)
-    assert (raw.mask, raw.uncertainty, raw.detections) == (None, None, None)
+    assert list(raw) == ["fixation"]
 
 
 @torch.no_grad()
@@ -210,8 +210,9 @@ def test_folding_and_batching_change_nothing(joint):
     fold_norms(model)
     for image, expected in zip(pixels, together, strict=True):
         (alone,) = model.infer(image[None])
-        torch.testing.assert_close(alone[:3], expected[:3], atol=1e-5, rtol=0)
-        torch.testing.assert_close(alone.detections.scores[0], expected.detections.scores[0])
+        for kind in ("mask", "fixation", "uncertainty"):
+            torch.testing.assert_close(alone[kind], expected[kind], atol=1e-5, rtol=0)
+        torch.testing.assert_close(alone["instances"].scores[0], expected["instances"].scores[0])
 
 
 def test_attention_follows_its_definition():

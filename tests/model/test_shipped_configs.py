@@ -5,7 +5,7 @@ import torch
 from detectron2.utils.events import EventStorage
 from tiny import config, fresh_model, items, predict_background, with_objects
 
-from camrank_d2.config.yaml_files import SHIPPED
+from camrank_d2.config.keys import SHIPPED
 from camrank_d2.modeling import TimmPyramid
 from camrank_d2.training.step import Step
 
@@ -40,7 +40,7 @@ def test_trains_every_parameter_and_predicts(scenes, file):
 
     with torch.no_grad():
         (result,) = model.eval()([{"image": batch[0]["image"], "height": 50, "width": 70}])
-    assert set(result) - {"outputs"} == model.output_names
+    assert set(result) == model.output_names
     for name in model.output_names - {"instances"}:
         assert result[name].shape == (50, 70) and 0 <= result[name].min() <= result[name].max() <= 1
     if model.ranking is not None:

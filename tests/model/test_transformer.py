@@ -1,7 +1,5 @@
 """The frozen timm backbone: its cache, and models that leave it out."""
 
-import platform
-
 import pytest
 import timm
 import torch
@@ -64,30 +62,21 @@ def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):
     assert entries_after(trunks[0], retouched) == 2
     assert entries_after(trunks[1], image) == 3
     assert entries_after(trunks[0], image, "MODEL.TIMM.BLOCKS", [1, 2, 3, 5]) == 4
-    if platform.machine() == "x86_64":
-        assert entries_after(trunks[0], image, "MODEL.PRECISION", "int8") == 5
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="int8 needs x86")
-def test_by_default_int8_speeds_up_training_and_leaves_results_exact(scenes, trunks, monkeypatch):
-    monkeypatch.setattr("camrank_d2.modeling.precision.cpu_has_bfloat16", lambda: False)
-    image = torch.randn(1, 3, 64, 64)
-
-    def last_stage(name, training):
-        model = fresh_model(config(scenes, *settings(trunks[0], ""), "MODEL.PRECISION", name))
-        load_pretrained(model.train(training), trunks[0])
-        return model.backbone.stages(image)[-1]
-
-    exact, rounded = last_stage("float32", False), last_stage("int8", False)
-    assert not torch.equal(exact, rounded)
-    assert torch.equal(last_stage("auto", False), exact)
-    assert torch.equal(last_stage("auto", True), rounded)
+def test_a_trunk_with_rotary_positions_gives_timms_own_features(tmp_path):
+    name, image = "vit_small_patch16_dinov3", torch.randn(1, 3, 64, 64)
+    theirs = timm.create_model(name, num_classes=0, img_size=64).eval()
+    ours = TimmPyramid(name=name, blocks=(1, 2, 3, 12), size=64, channels=0)
+    ours.load_pretrained(theirs.state_dict())
+    expected = theirs.forward_intermediates(image, [11], norm=True, intermediates_only=True)[0]
+    torch.testing.assert_close(ours.stages(image)[-1], expected, atol=1e-4, rtol=0)
 
 
 def test_the_draft_learns_from_the_images_that_teach_masks(scenes, trunks, tmp_path):
     cfg = config(scenes, *settings(trunks[0], tmp_path))
     gaze_only, first, second = items(cfg)[:3]
-    gaze_only["teaches"] = frozenset({"fixation"})
+    gaze_only["supervises"] = frozenset({"fixation"})
 
     def draft_loss(*batch):
         model = fresh_model(cfg)

@@ -17,29 +17,29 @@ from camrank_d2.data import register_dataset
 from camrank_d2.data.catalog import find_dataset
 from camrank_d2.data.edits import empty_window, recolour
 from camrank_d2.data.loaders import draws
-from camrank_d2.data.mapper import Draw, TrainMapper
+from camrank_d2.data.mapper import CamRankMapper, Draw
 from camrank_d2.data.splits import OUTPUTS, open_sources, training_sources
-from camrank_d2.data.supervision import Lesson, plan_lessons
+from camrank_d2.data.supervision import Example, plan_examples
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Sample, load_dataset
 
 
 @pytest.fixture(scope="module")
 def white_shape(tmp_path_factory):
-    """A lesson whose photo, mask, instance and fixation map are all the same lopsided shape."""
+    """A example whose photo, mask, instance and fixation map are all the same lopsided shape."""
     shape = np.zeros((90, 140), bool)
     shape[20:70, 30:60] = shape[20:35, 30:110] = True
     file = tmp_path_factory.mktemp("shape") / "shape.png"
     Image.fromarray(shape.astype(np.uint8) * 255).save(file)
     sample = Sample(1, "shape", file, 90, 140, (Annotation(rle.encode(shape), 2),), file, file)
-    return Lesson(sample, frozenset(OUTPUTS), "shape")
+    return Example(sample, frozenset(OUTPUTS), "shape")
 
 
 @given(st.integers(0, 10_000), st.sampled_from([32, 64, 160]))
 @settings(max_examples=30, deadline=None, derandomize=True)
 def test_labels_stay_aligned_through_augmentation(white_shape, epoch, size):
     changes = ("INPUT.COLOR_JITTER", 0, "INPUT.ROTATION_PROB", 0.7, "INPUT.CROP_BORDER", 30)
-    item = TrainMapper(config("unused", *changes), [white_shape])[Draw(0, epoch, size)]
+    item = CamRankMapper(config("unused", *changes), examples=[white_shape])[Draw(0, epoch, size)]
     photo, instances = item["image"][0], item["instances"]
     assert photo.shape == (size, size)
     assert torch.equal(item["mask"], photo) and torch.equal(item["fixation"], photo)
@@ -51,7 +51,7 @@ def test_labels_stay_aligned_through_augmentation(white_shape, epoch, size):
 
 def test_crops_are_not_always_centred(white_shape):
     cfg = config("unused", "INPUT.CROP_SCALE", 1.0, "INPUT.CROP_BORDER", 30)
-    geometry = TrainMapper(cfg, [white_shape]).geometry.augs[0]
+    geometry = CamRankMapper(cfg, examples=[white_shape]).geometry.augs[0]
     np.random.seed(0)
     crops = [geometry.get_transform(np.zeros((90, 140))) for _ in range(40)]
     assert all(110 <= crop.w <= 140 and crop.x0 + crop.w <= 140 for crop in crops)
@@ -71,9 +71,9 @@ def test_an_empty_window_holds_no_object(seed, height, width):
 
 
 def test_an_empty_crop_teaches_absence_and_no_gaze(white_shape):
-    mapper = TrainMapper(config("unused", "INPUT.EMPTY_CROP_PROB", 1.0), [white_shape])
+    mapper = CamRankMapper(config("unused", "INPUT.EMPTY_CROP_PROB", 1.0), examples=[white_shape])
     item = mapper[Draw(0, 0, 64)]
-    assert item["teaches"] == {"mask", "uncertainty", "instances"}
+    assert item["supervises"] == {"mask", "uncertainty", "instances"}
     assert not item["image"].any() and not item["mask"].any() and not len(item["instances"])
 
 
@@ -87,9 +87,11 @@ def test_recolouring_changes_the_object_alone():
 def test_each_epoch_sees_each_image_once_at_each_size():
     cfg = config("unused", "INPUT.SIZES_TRAIN", [32, 64])
     batches = list(islice(draws(cfg, 6, 0), 12))
-    first = sorted((d.lesson, d.size) for batch in batches for d in batch if d.epoch == 0)
-    assert first == [(lesson, size) for lesson in range(6) for size in (32, 64)]
-    assert [d.lesson for b in batches[:6] for d in b] != [d.lesson for b in batches[6:] for d in b]
+    first = sorted((d.example, d.size) for batch in batches for d in batch if d.epoch == 0)
+    assert first == [(example, size) for example in range(6) for size in (32, 64)]
+    assert [d.example for b in batches[:6] for d in b] != [
+        d.example for b in batches[6:] for d in b
+    ]
     assert list(islice(draws(cfg, 6, 5), 7)) == batches[5:]
 
 
@@ -102,8 +104,8 @@ def test_a_binary_mask_is_not_taken_for_instances(scenes, white_shape, tmp_path)
     masked = replace(white_shape.sample, annotations=None, fixation_file=None)
     folder = relabelled(scenes, tmp_path / "masks", lambda s: masked if s.id == 1 else None)
     cfg = config(scenes, "DATASETS.TRAIN", [str(folder), str(scenes)])
-    first, second, *_ = plan_lessons(cfg, open_sources(cfg, "TRAIN"))
-    assert first.teaches == {"mask", "uncertainty"} and "instances" in second.teaches
+    first, second, *_ = plan_examples(cfg, open_sources(cfg, "TRAIN"))
+    assert first.supervises == {"mask", "uncertainty"} and "instances" in second.supervises
 
 
 def test_validation_is_carved_from_training_with_copies_on_one_side(scenes, tmp_path):

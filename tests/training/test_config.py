@@ -51,6 +51,10 @@ def test_the_same_config_in_another_form(tmp_path, content):
         (CLEAN + "INPUT:\n  SIZE_TEST: 100\n", "multiples of 32"),
         (CLEAN + "MODEL:\n  RANKING:\n    PRIOR: [[1, 1], [1, 1]]\n", "4 x 4"),
         (CLEAN + "MODEL:\n  FIXATION:\n    ENABLED: no\n", "the guide needs the fixation map"),
+        (CLEAN.replace("MAX_ITER", "EPOCHS: 2\n  MAX_ITER"), "both set"),
+        (CLEAN.replace("MAX_ITER: 1000", "NESTEROV: True"), "the optimiser is Adam"),
+        (CLEAN + "DATALOADER:\n  FILTER_EMPTY_ANNOTATIONS: True\n", "--skip-empty"),
+        ("_BASE_: camrank_dinov2_s.yaml\nMODEL.BACKBONE.FREEZE_AT: 0", "is for a ResNet"),
         ("", "no settings"),
     ],
 )
@@ -73,6 +77,17 @@ def test_overrides_as_a_shell_gives_them(tmp_path):
     assert (cfg.OUTPUT_DIR, cfg.DATASETS.TEST) == ("2024", ("data/my set",))
     with pytest.raises(CamrankError, match="KEY VALUE pairs"):
         load(tmp_path, CLEAN, "SEED")
+
+
+def test_the_length_that_was_set_last_holds():
+    solver = load_config("lsr_released.yaml", ["SOLVER.MAX_ITER", 9, "SOLVER.STEPS", [4]]).SOLVER
+    assert (solver.EPOCHS, solver.DECAY_EPOCHS) == (0, ())
+    assert load_config("demo.yaml", ["SOLVER.EPOCHS", 2]).SOLVER.EPOCHS == 2
+
+
+def test_a_config_with_no_base_or_several_starts_from_our_defaults(tmp_path):
+    assert load(tmp_path, "SEED: 1").MODEL.META_ARCHITECTURE == "CamRankRCNN"
+    assert load(tmp_path, "_BASE_: [canet.yaml, demo.yaml]").MODEL.RESNETS.DEPTH == 18
 
 
 def test_a_runs_saved_config_loads_as_it_was(tmp_path):

@@ -26,7 +26,7 @@ from camrank_d2.modeling import losses
 from camrank_d2.training import runs, trainer
 from camrank_d2.training.solver import build_optimizer, fit_schedule
 from camrank_d2.training.step import Step
-from camrank_d2.training.validation import merit
+from camrank_d2.training.validation import validation_score
 
 TERMS = ("fixation", "camouflage", "uncertainty", "rpn_cls", "rpn_loc", "rank", "box_reg", "mask")
 
@@ -138,8 +138,8 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(
 
 
 def test_the_best_model_survives_a_resume(scenes, tmp_path, monkeypatch):
-    merits = iter([0.9, 0.5, 0.7])
-    monkeypatch.setattr(trainer, "merit", lambda *_: next(merits))
+    values = iter([0.9, 0.5, 0.7])
+    monkeypatch.setattr(trainer, "validation_score", lambda *_: next(values))
     validated = ("DATASETS.VAL_FRACTION", 0.2, "TEST.EVAL_PERIOD", 2, "SOLVER.KEEP_CHECKPOINTS", 9)
     with monkeypatch.context() as patch, pytest.raises(Killed):
         patch.setattr(trainer, "save_model", kill)  # between the checkpoint and the model
@@ -149,10 +149,31 @@ def test_the_best_model_survives_a_resume(scenes, tmp_path, monkeypatch):
     assert_same_weights(load_file(tmp_path / "model.safetensors"), best)
 
 
-def test_merit():
+def test_validation_score():
     scores = [{"S": 0.8, "MAE": 0.1, "r_MAE": 0.1, "r_MAE_background": 0.4}, {"CC": 0.55}]
-    assert merit(scores, "auto") == pytest.approx((0.8 + 0.75 + 0.55) / 3)
-    assert merit(scores, "MAE") == -0.1
+    assert validation_score(scores, "auto") == pytest.approx((0.8 + 0.75 + 0.55) / 3)
+    assert validation_score(scores, "MAE") == -0.1
+    assert validation_score([{"false_alarm_images": 0.3}], "false_alarm_images") == -0.3
+    with pytest.raises(CamrankError, match="can choose by S, MAE"):
+        validation_score(scores, "r_MAE_background")
+
+
+def test_stock_solver_keys_reach_their_parameters(scenes):
+    keys = (
+        "SOLVER.BIAS_LR_FACTOR",
+        2,
+        "SOLVER.WEIGHT_DECAY_NORM",
+        0.3,
+        "SOLVER.WEIGHT_DECAY_BIAS",
+        0.1,
+    )
+    cfg = config(scenes, *keys, "SOLVER.BASE_LR", 1, "SOLVER.WEIGHT_DECAY", 0.5)
+    model = fresh_model(cfg)
+    groups = Step(cfg, model).optimizer.param_groups
+    found = {p: (g["lr"], g["weight_decay"]) for g in groups for p in g["params"]}
+    head, norm = model.dense.mask_decoder.head, model.dense.mask_decoder.context.project.norm
+    settings = [found[p] for p in (head.weight, head.bias, norm.weight, norm.bias)]
+    assert settings == [(1, 0.5), (2, 0.1), (1, 0.3), (2, 0.3)]
 
 
 def test_a_loss_that_is_not_finite_names_its_term_and_images(

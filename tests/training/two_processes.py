@@ -17,7 +17,7 @@ def main():
     full = with_objects(everything)[:2]
 
     def teaching(*outputs):
-        return [item | {"teaches": frozenset(outputs)} for item in full]
+        return [item | {"supervises": frozenset(outputs)} for item in full]
 
     empty = [item for item in everything if not len(item["instances"])][:1] * 2
     uneven = [empty, teaching("mask"), teaching("fixation"), teaching("mask", "instances"), full]

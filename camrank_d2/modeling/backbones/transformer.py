@@ -1,7 +1,9 @@
 """A frozen timm vision transformer with a simple feature pyramid (as in ViTDet)."""
 
 import hashlib
+import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...errors import CamrankError
-from ..precision import fused_attention_is_slow, trunk_in_int8
+from ..precision import fused_attention_is_slow
 from .base import StagedBackbone
 from .feature_cache import cached_features
-from .int8 import Int8Linear, use_int8
 
 STRIDE = 16
 
@@ -39,8 +40,6 @@ class TimmPyramid(StagedBackbone):
         size: int,
         channels: int,
         cache_dir: str = "",
-        int8: bool = False,
-        int8_in_eval: bool = False,
         fused_attention: bool = True,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
@@ -50,13 +49,23 @@ class TimmPyramid(StagedBackbone):
         if not name.isidentifier() or not timm.is_model(name) or "_patch" not in name:
             raise CamrankError(f"MODEL.TIMM.NAME is {name!r}; name one of timm's ViT models")
         self.patch = int(name.split("_patch")[1].split("_")[0])
-        with torch.device("meta"):  # a random start takes seconds and would be thrown away
-            trunk: Any = timm.create_model(
-                name, num_classes=0, img_size=size // STRIDE * self.patch, dynamic_img_size=True
-            )
+        side = size // STRIDE * self.patch
+        create = partial(
+            timm.create_model, name, num_classes=0, img_size=side, dynamic_img_size=True
+        )
+        try:
+            with torch.device("meta"):  # a random start takes seconds and would be thrown away
+                trunk: Any = create()
+        except TypeError:
+            raise CamrankError(
+                f"{name} has a fixed input size; name another of timm's ViTs"
+            ) from None
         if len(blocks) != 4 or not 1 <= min(blocks) <= max(blocks) <= len(trunk.blocks):
             raise CamrankError(f"MODEL.TIMM.BLOCKS must be four of 1 to {len(trunk.blocks)}")
-        self.bottom_up = trunk.to_empty(device="cpu").requires_grad_(False).eval()
+        # Buffers that no weights file holds, such as rotary positions, must really be computed.
+        unsaved = dict(trunk.named_buffers()).keys() - trunk.state_dict().keys()
+        trunk = create() if unsaved else trunk.to_empty(device="cpu")
+        self.bottom_up = trunk.requires_grad_(False).eval()
         for parameter in trunk.parameters():
             parameter.zero_()
         for block in trunk.blocks:
@@ -64,8 +73,7 @@ class TimmPyramid(StagedBackbone):
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache_dir = cache_dir
-        self.int8, self.int8_in_eval = int8, int8_in_eval
-        self.settings = f"{name} {blocks} {size} {int8} {fused_attention}"
+        self.settings = f"{name} {blocks} {size} {fused_attention}"
         if channels:
             self.p4 = nn.Sequential(
                 _conv(2 * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
@@ -85,30 +93,20 @@ class TimmPyramid(StagedBackbone):
             "size": cfg.INPUT.SIZE_TEST,
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache_dir": cfg.MODEL.TIMM.CACHE_DIR,
-            "int8": trunk_in_int8(cfg),
-            # Its rounding can tip a score over the threshold, so results get it only on request.
-            "int8_in_eval": cfg.MODEL.PRECISION == "int8",
             "fused_attention": not fused_attention_is_slow(cfg),
         }
 
     def train(self, mode: bool = True) -> "TimmPyramid":
         super().train(mode)
-        for layer in self.bottom_up.eval().modules():
-            if isinstance(layer, Int8Linear):
-                layer.enabled = mode or self.int8_in_eval
+        self.bottom_up.eval()
         return self
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
-        from timm.models.vision_transformer import checkpoint_filter_fn
-
         weights = {key: value for key, value in weights.items() if not key.startswith("head.")}
         trunk: Any = self.bottom_up
-        trunk.load_state_dict(
-            checkpoint_filter_fn({k: v.float() for k, v in weights.items()}, trunk)
-        )
-        if self.int8:
-            use_int8(trunk.blocks)
-            self.train(self.training)
+        family: Any = inspect.getmodule(trunk)  # each of timm's resizes its own position embedding
+        floats = {key: value.float() for key, value in weights.items()}
+        trunk.load_state_dict(family.checkpoint_filter_fn(floats, trunk))
         digest = hashlib.sha256()
         for key in sorted(weights):
             digest.update(weights[key].half().numpy().data)  # a float16 copy is the same trunk

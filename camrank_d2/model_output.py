@@ -1,0 +1,62 @@
+"""From a Detectron2 model's output to a `Prediction`: the one way out of the torch half."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from . import rle
+from .prediction import MAPS, Instance, Prediction
+
+
+def to_prediction(
+    output: Mapping[str, Any],
+    height: int,
+    width: int,
+    rank_names: tuple[str, ...],
+    score_threshold: float,
+) -> Prediction:
+    """Any model's maps and "instances", at any size, as the result for a photo of this size.
+
+    Without `rank_probs`, an instance's rank is its class plus 1. Without a mask, it fills its box.
+    """
+    maps: dict[str, Any] = {k: _resize(output[k], height, width) for k in MAPS if k in output}
+    if (found := output.get("instances")) is None:
+        return Prediction(height, width, **maps, rank_names=rank_names)
+    found = found[found.scores.argsort(descending=True, stable=True)].to("cpu")
+    if found.has("rank_probs"):
+        probs = found.rank_probs.numpy()
+        rank_names = rank_names if probs.shape[1] else ()
+    else:
+        probs = found.pred_classes.numpy()[:, None] == np.arange(len(rank_names))
+    boxes = found.pred_boxes.tensor.numpy() * np.tile(
+        np.divide((width, height), found.image_size[::-1]), 2
+    )
+    instances = []
+    for row, box in enumerate(boxes):  # one at a time, so that memory does not grow with them
+        if found.has("pred_masks"):
+            mask = _resize(found.pred_masks[row], height, width) > 0.5
+        else:
+            mask, (x0, y0, x1, y1) = np.zeros((height, width), bool), np.rint(box).astype(int)
+            mask[y0:y1, x0:x1] = True
+        if mask.any():
+            ranks = tuple(map(float, probs[row])) if rank_names and probs[row].any() else None
+            score = float(found.scores[row])
+            instances.append(Instance(rle.encode(mask), tuple(box.tolist()), score, ranks))
+    strong = sum(instance.score >= score_threshold for instance in instances)
+    return Prediction(
+        height,
+        width,
+        **maps,
+        instances=tuple(instances[:strong]),
+        candidates=tuple(instances[strong:]),
+        rank_names=rank_names,
+    )
+
+
+def _resize(values: Tensor, height: int, width: int) -> np.ndarray:
+    mode = cv2.INTER_AREA if max(height, width) < max(values.shape) else cv2.INTER_LINEAR
+    resized = cv2.resize(values.float().cpu().numpy(), (width, height), interpolation=mode)
+    return np.clip(resized, 0, 1, out=resized)

@@ -1,0 +1,8 @@
+# A user's config: every branch, in as few weights as will learn four scenes.
+_BASE_: ../tiny.yaml
+MODEL:
+  RESNETS: {STEM_OUT_CHANNELS: 8, WIDTH_PER_GROUP: 1}
+  RANKING: {RESCORE: True, SCORE_THRESHOLD: 0.3}
+INPUT: {CROP_SCALE: 1.0, ROTATION_PROB: 0.0, COLOR_JITTER: 0.0, RANDOM_FLIP: none}
+SOLVER: {MAX_ITER: 120, BASE_LR: 1.0e-2, IMS_PER_BATCH: 4, CHECKPOINT_PERIOD: 500}
+VIS_PERIOD: 0
