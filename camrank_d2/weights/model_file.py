@@ -24,8 +24,14 @@ from .state_dicts import non_finite, own_tensors, summary
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).resolve().parents[1] / "models"
 _SECTIONS = ("MODEL.", "INPUT.", "TEST.DETECTIONS_PER_IMAGE")
-# These describe a machine, not a model, and some would give away its paths.
-_LOCAL = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.WEIGHTS", "MODEL.TIMM.CACHE_DIR")
+# These describe a machine or a loader, not a model, and some would give away its paths.
+_LOCAL = (
+    "MODEL.DEVICE",
+    "MODEL.PRECISION",
+    "MODEL.WEIGHTS",
+    "MODEL.TIMM.CACHE_DIR",
+    "INPUT.MASK_FORMAT",
+)
 
 
 @dataclass(frozen=True)

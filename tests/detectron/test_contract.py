@@ -135,7 +135,18 @@ def test_every_config_means_the_same_to_detectron2(file):
 
 
 def test_rank_heads_learn_ranks_in_stock_mask_rcnn(squares, tmp_path):
-    cfg = zoo_config(squares, tmp_path, "SOLVER.MAX_ITER", 60, "SOLVER.BASE_LR", 0.02)
+    cfg = zoo_config(
+        squares,
+        tmp_path,
+        "SOLVER.MAX_ITER",
+        100,
+        "SOLVER.BASE_LR",
+        0.02,
+        "MODEL.ROI_HEADS.POSITIVE_FRACTION",
+        0.5,
+        "MODEL.RPN.POST_NMS_TOPK_TRAIN",
+        4,
+    )
     cfg.SOLVER.CLIP_GRADIENTS.ENABLED, cfg.SOLVER.CLIP_GRADIENTS.CLIP_TYPE = True, "norm"
     trainer = DefaultTrainer(cfg)
     trainer.train()
