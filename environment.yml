@@ -28,6 +28,9 @@ dependencies:
   - pyyaml
   - tabulate
   - portalocker
+  - starlette
+  - uvicorn
+  - httpx
   - onnx
   - onnxruntime
   - scikit-image<0.26
@@ -41,3 +44,10 @@ dependencies:
   - setuptools
   - pip:
       - pysodmetrics>=1.6,<2
+      - av
+      - pi-heif
+      - rawpy
+      - roifile
+      - playwright
+      - pyee
+      - greenlet

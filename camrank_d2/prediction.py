@@ -16,7 +16,7 @@ MAPS = ("mask", "fixation", "uncertainty")
 class ModelInfo:
     """`trained_on` maps each output that was trained to the names of the data that taught it.
 
-    Its keys are among "mask", "fixation", "uncertainty", "instances" and "rank".
+    Its keys are among "mask", "fixation", "uncertainty", "instances", "rank" and "search_time".
     """
 
     name: str
@@ -33,6 +33,8 @@ class Instance:
     box: tuple[float, float, float, float]  # x0, y0, x1, y1 in pixels
     score: float  # 1 - P(background)
     rank_probs: tuple[float, ...] | None = None  # of ranks 1..K, given an object; sums to 1
+    search_time_s: float | None = None  # how long people take to find it
+    search_time_interval_s: tuple[float, float] | None = None  # holds 80% of true times
 
     @property
     def mask(self) -> np.ndarray:
@@ -63,6 +65,7 @@ class Prediction:
     instances: tuple[Instance, ...] | None = None  # at or above the score threshold, best first
     candidates: tuple[Instance, ...] = ()  # below the threshold; average precision needs them
     rank_names: tuple[str, ...] = ()  # of ranks 1..K; empty when ranks were never taught
+    doubt: float | None = None  # 0..1: how likely it is that an object is missed, or is none
     rank_image: np.ndarray | None = None  # (H, W) ranks that another tool gave without instances
     # What `Predictor` adds, so that the result can draw and save itself.
     photo: np.ndarray | None = field(default=None, repr=False)  # (H, W, 3) uint8 RGB

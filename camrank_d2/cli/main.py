@@ -2,13 +2,15 @@
 
 import io
 import os
+import pkgutil
 import sys
 import warnings
+from importlib import import_module
+from pathlib import Path
 
 import typer
 
 from ..errors import CamrankError
-from . import check, convert, demo, export, import_weights, label, predict, score, train
 
 app = typer.Typer(
     help="Find, outline and rank camouflaged objects.",
@@ -17,11 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (predict, demo, train, score, convert, label, check, import_weights, export):
-    app.command(
-        _module.__name__.rpartition(".")[2].replace("_", "-"),
-        context_settings=getattr(_module, "CONTEXT", None),
-    )(_module.command)
+for _, _name, _ in pkgutil.iter_modules([str(Path(__file__).parent)]):  # a file for each command
+    if _name != "main" and hasattr(_module := import_module(f".{_name}", __package__), "command"):
+        _context = getattr(_module, "CONTEXT", None)
+        app.command(_name.replace("_", "-"), context_settings=_context)(_module.command)
 
 
 def main(args: list[str] | None = None) -> None:

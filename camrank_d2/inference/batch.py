@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
 from PIL import Image
 
-from ..data.mapper import fit_photo
 from ..errors import CamrankError
 from ..io.dataset import Dataset
 from ..io.images import read_photo
@@ -27,12 +25,12 @@ _PREVIEW_SIDE = 1024
 
 
 class _Read(NamedTuple):
-    """A photo in the queue. It is already small, so the queue's memory is bounded."""
+    """A photo in the queue."""
 
     number: int
     height: int
     width: int
-    image: torch.Tensor
+    photo: np.ndarray
     preview: np.ndarray
 
 
@@ -59,11 +57,10 @@ def predict_into(
         factor = max(max(photo.shape) // _PREVIEW_SIDE, 1)
         preview = np.asarray(Image.fromarray(photo).reduce(factor)) if factor > 1 else photo
         height, width = photo.shape[:2]
-        return _Read(number, height, width, fit_photo(photo, predictor.model.size), preview)
+        return _Read(number, height, width, photo, preview)
 
     def infer(reads: Iterator[_Read]) -> Iterator[tuple[_Read, Output]]:
-        while batch := list(islice(reads, predictor.batch_size)):
-            yield from zip(batch, predictor.infer([item.image for item in batch]), strict=True)
+        return ((item, predictor.look(item.photo)) for item in reads)
 
     def write(job: tuple[_Read, Output]) -> Entry:
         item, raw = job
@@ -74,10 +71,10 @@ def predict_into(
 
     # A GPU leaves the cores free for decoding and encoding.
     threads = 1 if predictor.model.device.type == "cpu" else 4
-    reads = _ahead(read, track(range(len(photos)), "Predicting"), threads, predictor.batch_size)
+    reads = _ahead(read, track(range(len(photos)), "Predicting"), threads, threads)
     entries = []
     try:
-        for entry in _ahead(write, infer(filter(None, reads)), threads, predictor.batch_size):
+        for entry in _ahead(write, infer(filter(None, reads)), threads, threads):
             entries.append(entry)
     finally:  # an interrupted run keeps the photos that it finished
         writer.finish(entries, sorted(failures))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 import torch
@@ -34,6 +34,7 @@ class Predictor:
         score_threshold: float | None = None,
         precision: str = "auto",
         backbone: str | Path | None = None,
+        thorough: bool = False,
     ) -> None:
         """
         Args:
@@ -61,8 +62,8 @@ class Predictor:
         )
         if not self.outputs or not set(self.outputs) <= set(available):
             raise CamrankError(f"choose outputs from those of {model}: {', '.join(available)}")
-        # On a processor, larger batches fall out of its caches and gain nothing.
-        self.batch_size = 1 if self.model.device.type == "cpu" else 8
+        # A larger photo may be decoded down to this shorter side, and lose nothing.
+        self.enough_pixels: int | None = None
 
     @overload
     def __call__(self, photos: Photo) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -73,23 +74,24 @@ class Predictor:
         """A photo is a path, a PIL image, or an (H, W, 3) RGB array: uint8, or floats in 0..1."""
         stacked = isinstance(photos, np.ndarray) and photos.ndim == 4
         if isinstance(photos, Photo) and not stacked:
-            return self([photos])[0]
-        given: list[Any] = list(photos)  # type: ignore[arg-type]
-        predictions = []
-        for start in range(0, len(given), self.batch_size):
-            batch = given[start : start + self.batch_size]
-            pixels = [_read(photo) for photo in batch]
-            results = self.infer([fit_photo(photo, self.model.size) for photo in pixels])
-            for source, photo, raw in zip(batch, pixels, results, strict=True):
-                outputs = self.finish(raw, *photo.shape[:2])
-                path = Path(source) if isinstance(source, str | Path) else None
-                predictions.append(replace(outputs, photo=photo, about=self.about, source=path))
-        return predictions
+            pixels = read_pixels(photos)
+            result = self.finish(self.look(pixels), *pixels.shape[:2])
+            source = Path(photos) if isinstance(photos, str | Path) else None
+            return replace(result, photo=pixels, about=self.about, source=source)
+        return [self(photo) for photo in photos]  # type: ignore[union-attr]
 
     @torch.inference_mode()
-    def infer(self, images: Sequence[torch.Tensor]) -> list[Output]:
-        """The network alone, on (3, S, S) uint8 images."""
-        return self.model.infer(torch.stack(list(images)), self.outputs)
+    def look(self, photo: np.ndarray) -> Output:
+        """All of the network's work on an (H, W, 3) uint8 RGB photo."""
+        return self.model.infer(fit_photo(photo, self.model.size)[None], self.outputs)[0]
+
+    def outline(self, photo: np.ndarray, box: Sequence[float]) -> np.ndarray:
+        """(H, W) bool: the object in a box x0, y0, x1, y1, or the box's ellipse if none is seen."""
+        height, width = photo.shape[:2]
+        rows, columns = np.ogrid[:height, :width]
+        x0, y0, x1, y1 = box
+        across, down = (2 * columns + 1 - x0 - x1) / (x1 - x0), (2 * rows + 1 - y0 - y1) / (y1 - y0)
+        return across**2 + down**2 <= 1
 
     def finish(self, output: Output, height: int, width: int) -> Prediction:
         return to_prediction(
@@ -97,7 +99,7 @@ class Predictor:
         )
 
 
-def _read(photo: Photo) -> np.ndarray:
+def read_pixels(photo: Photo) -> np.ndarray:
     if isinstance(photo, str | Path):
         return read_photo(Path(photo))
     if isinstance(photo, Image.Image):

@@ -24,7 +24,7 @@ _FILE_KEYS = {"info", "images", "annotations", "categories"}
 _IMAGE_KEYS = {"id", "file_name", "height", "width", "output_name", "instances_labelled"}
 _IMAGE_KEYS |= {"mask_file", "fixation_file", "fixation_points"}
 _ANNOTATION_KEYS = {"id", "image_id", "category_id", "segmentation", "bbox", "area", "iscrowd"}
-_ANNOTATION_KEYS |= {"delay_ms"}
+_ANNOTATION_KEYS |= {"delay_ms", "search_time_s", "timed_out"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Annotation:
     delay_ms: float | None = None
     crowd: bool = False
     extra: coco.Entry = field(default_factory=dict, compare=False)  # other tools' fields, kept
+    search_time_s: float | None = None  # how long people took to find it
+    timed_out: bool = False  # the time is then only a lower bound
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,9 @@ def save_dataset(dataset: Dataset) -> None:
             }
             if annotation.delay_ms is not None:
                 entry["delay_ms"] = float(annotation.delay_ms)
+            if annotation.search_time_s is not None:
+                entry["search_time_s"] = float(annotation.search_time_s)
+                entry["timed_out"] = annotation.timed_out
             annotations.append(annotation.extra | entry)
     categories = [{"id": k, "name": n, "rank": k} for k, n in enumerate(dataset.rank_names, 1)]
     content = dataset.extra | {
@@ -349,13 +354,15 @@ def _annotation(
     extra = _others(entry, _ANNOTATION_KEYS)
     if rank is None and name not in ("", "unranked"):
         extra["source_category"] = name
-    delay = entry.get("delay_ms")
+    delay, time = entry.get("delay_ms"), entry.get("search_time_s")
     return Annotation(
         coco.segmentation(entry.get("segmentation"), sample.height, sample.width),
         rank,
         None if delay is None else coco.number(delay, "delay_ms"),
         coco.flag(entry, "iscrowd", False),
         extra,
+        None if time is None else coco.number(time, "search_time_s"),
+        coco.flag(entry, "timed_out", False),
     )
 
 

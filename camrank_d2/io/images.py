@@ -83,6 +83,12 @@ def read_photo(path: Path, at_least: int | None = None) -> np.ndarray:
         return _rgb(_upright(image))
 
 
+def read_rgba(path: Path) -> np.ndarray:
+    """(H, W, 4) uint8. A picture without transparency is opaque."""
+    with _opened(path) as image:
+        return np.asarray(_upright(image).convert("RGBA"))
+
+
 def read_grey(path: Path) -> np.ndarray:
     """A soft map, such as a prediction or a fixation map: (H, W) uint8."""
     with _opened(path) as image:

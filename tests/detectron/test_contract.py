@@ -96,6 +96,7 @@ def zoo_config(dataset, folder, *settings):
         "MODEL.RESNETS.RES2_OUT_CHANNELS": 16,
         "MODEL.RESNETS.WIDTH_PER_GROUP": 4,
         "MODEL.FPN.OUT_CHANNELS": 8,
+        "MODEL.FPN.NORM": "BN",
         "MODEL.RPN.POST_NMS_TOPK_TRAIN": 20,
         "MODEL.RPN.POST_NMS_TOPK_TEST": 20,
         "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 8,
