@@ -27,9 +27,14 @@ class Ramp:
         """(H, W) uint8 photo and (H, W) float32 map to (H, W, 3) uint8 RGB."""
         levels = cv2.convertScaleAbs(probability, alpha=255)
         colours = cv2.applyColorMap(levels, _blend(self.stops, 256)[:, None])
-        opacity = np.clip(2.5 * probability, 0, 0.85)
+        opacity = _opacity(probability)
         dimmed = cv2.cvtColor(grey // 2, cv2.COLOR_GRAY2RGB)
         return cv2.blendLinear(colours, dimmed, opacity, 1 - opacity)
+
+    def palette(self, count: int) -> np.ndarray:
+        """(count, 4) uint8 RGBA, for probabilities evenly spaced from 0 to 1."""
+        opacity = 255 * _opacity(np.linspace(0, 1, count))
+        return np.c_[_blend(self.stops, count), opacity].astype(np.uint8)
 
     def legend(self) -> list[Colour]:
         """How 0, 0.1, ... 1 look over a mid-grey photo."""
@@ -42,6 +47,10 @@ RAMPS = {
     "fixation": Ramp(((40, 60, 130), (33, 145, 140), (110, 205, 90), (253, 231, 37))),
     "uncertainty": Ramp(((90, 20, 130), (225, 70, 130), (255, 175, 125), (252, 253, 191))),
 }
+
+
+def _opacity(probability: np.ndarray) -> np.ndarray:
+    return np.clip(2.5 * probability, 0, 0.85)
 
 
 def _blend(stops: tuple[Colour, ...], count: int) -> np.ndarray:
@@ -61,19 +70,30 @@ def views(photo: np.ndarray, outputs: Prediction, longest: int) -> dict[str, np.
 
     Each is (h, w, 3) uint8 RGB with `longest` as its longer side. Absent outputs have no view.
     """
-    scale = longest / max(photo.shape[:2])
-    size = (max(1, round(photo.shape[1] * scale)), max(1, round(photo.shape[0] * scale)))
-    found = {"photo": _resize(photo, size)}
+    size = _fitted(photo, longest)
+    found = {"photo": resize(photo, size)}
     if outputs.mask is not None or outputs.instances is not None:
         found["outline"] = _outlines(found["photo"], outputs)
     grey = cv2.cvtColor(found["photo"], cv2.COLOR_RGB2GRAY)
     for kind, ramp in RAMPS.items():
         if (probability := getattr(outputs, kind)) is not None:
-            found[kind] = ramp.paint(grey, _resize(probability, size).astype(np.float32))
+            found[kind] = ramp.paint(grey, resize(probability, size).astype(np.float32))
     return found
 
 
-def _resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _fitted(image: np.ndarray, longest: int) -> tuple[int, int]:
+    scale = longest / max(image.shape[:2])
+    return max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale))
+
+
+def shrink(image: np.ndarray, longest: int) -> np.ndarray:
+    """An (H, W) or (H, W, 3) picture with no side over `longest`."""
+    while max(image.shape[:2]) >= 2 * longest:  # exact halving is OpenCV's fast way to average
+        image = resize(image, _fitted(image, max(image.shape[:2]) // 2))
+    return resize(image, _fitted(image, longest)) if max(image.shape[:2]) > longest else image
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     # Averaging areas is slow, and only pays off where bilinear sampling would skip pixels.
     method = cv2.INTER_AREA if image.shape[1] > 2 * size[0] else cv2.INTER_LINEAR
     return cv2.resize(image, size, interpolation=method)
@@ -85,11 +105,11 @@ def _outlines(photo: np.ndarray, outputs: Prediction) -> np.ndarray:
     size = (canvas.shape[1], canvas.shape[0])
     width = max(2, round(max(size) / 160))
     if outputs.mask is not None:
-        _trace(canvas, _resize(outputs.mask, size) > 0.5, UNRANKED, width // 2, 0)
+        _trace(canvas, resize(outputs.mask, size) > 0.5, UNRANKED, width // 2, 0)
     colours = rank_colours(len(outputs.rank_names))
     for instance in sorted(outputs.instances or (), key=lambda instance: instance.score):
         # A decoded mask is column-major: resizing its transpose spares a full-size copy.
-        region = _resize(instance.mask.T.view(np.uint8) * np.uint8(255), size[::-1]).T
+        region = resize(instance.mask.T.view(np.uint8) * np.uint8(255), size[::-1]).T
         if size[0] > outputs.width:  # enlarged: round off the pixels' steps
             region = cv2.GaussianBlur(region, (0, 0), 0.6 * size[0] / outputs.width)
         colour = colours[instance.rank - 1] if instance.rank else UNRANKED
