@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,28 @@ from camrank_d2 import rle
 from camrank_d2.prediction import Instance, ModelInfo, Prediction
 
 RANKS = ("hardest", "median", "easiest")
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    found = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if found is None:
+        pytest.skip("no Chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=found, args=["--disable-gpu", "--disable-quic"]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """A tab of headless Chromium. An error in a script fails the test."""
+    errors = []
+    with browser.new_context(locale="en-GB", viewport={"width": 1200, "height": 800}) as context:
+        context.on("weberror", lambda error: errors.append(error.error))
+        yield context.new_page()
+    assert not errors
 
 
 @pytest.fixture(scope="session")
