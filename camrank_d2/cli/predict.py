@@ -33,13 +33,13 @@ def command(
 ) -> None:
     """Find, outline and rank the camouflaged objects in photos."""
     from ..io.dataset import given_dataset
-    from ..io.folders import claim_folder
+    from ..io.folders import check_folder, claim_folder
     from ..io.photos import find_photos
 
     dataset = given_dataset(inputs)
     photos = [(s.name, s.image) for s in dataset.samples] if dataset else find_photos(inputs)
     if not overwrite and output.exists():
-        claim_folder(output, False, inputs)  # refuse before the seconds that loading takes
+        check_folder(output, False, inputs)  # refuse before the seconds that loading takes
 
     from ..inference.batch import predict_into
     from ..inference.predictor import Predictor
@@ -57,7 +57,7 @@ def command(
             f"{inputs[0]}: its categories are neither one nor the model's ranks, so the results "
             "cannot have its ids; give the folder of its photos instead"
         )
-    claim_folder(output, overwrite, inputs)
+    claim_folder(output, overwrite, inputs, command="predict")
     failures = predict_into(output, predictor, photos, dataset)
     for _, reason in failures:
         typer.echo(f"error: {reason}", err=True)

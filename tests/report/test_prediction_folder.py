@@ -141,7 +141,7 @@ def test_a_name_stays_inside_the_folder(write, outputs, tmp_path):
 def test_overwriting_leaves_nothing_of_the_earlier_result(write, outputs):
     root = write(outputs)
     write_report(root)
-    claim_folder(root, overwrite=True)
+    claim_folder(root, overwrite=True, command="predict")
     assert listing(root) <= {MANIFEST}
 
 
