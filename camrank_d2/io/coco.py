@@ -128,7 +128,7 @@ def _from_runs(value: Entry, height: int, width: int) -> Entry:
         )
     counts = value.get("counts")
     try:
-        runs = _unpack(counts) if isinstance(counts, str) else np.asarray(counts, np.int64)
+        runs = unpack_runs(counts) if isinstance(counts, str) else np.asarray(counts, np.int64)
         # pycocotools trusts the runs, and decodes a short list to whatever was in memory.
         sound = runs.ndim == 1 and runs.min() >= 0 and runs.sum() == height * width
     except (TypeError, ValueError, IndexError, OverflowError):
@@ -140,7 +140,7 @@ def _from_runs(value: Entry, height: int, width: int) -> Entry:
     return coco_mask.frPyObjects({"size": [height, width], "counts": runs.tolist()}, height, width)
 
 
-def _unpack(counts: str) -> np.ndarray:
+def unpack_runs(counts: str) -> np.ndarray:
     """Compressed RLE's runs: five bits a character, each run relative to the one two before."""
     codes = np.frombuffer(counts.encode("ascii"), np.uint8).astype(np.int64) - 48
     if codes.min() < 0 or codes.max() > 63 or codes[-1] & 32:

@@ -11,9 +11,10 @@ import numpy as np
 from .. import ranks, rle
 from ..errors import CamrankError
 from . import coco
+from .decoding import MAX_PIXELS
 from .findings import Findings
 from .folders import atomic_write
-from .images import MAX_PIXELS, image_size, read_grey, read_mask, require_fit
+from .images import image_size, read_grey, read_mask, require_fit
 from .photos import fold, unique_names
 
 ANNOTATIONS = "annotations.json"

@@ -1,42 +1,27 @@
 """Reading photos and label images. One rule for both: a file is read as a viewer shows it."""
 
-import struct
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
 from ..errors import CamrankError
+from . import label_values
+from .decoding import DAMAGE, Pixels, opened, turn_of
+from .depth import eight_bit, map_range, photo_range
+from .label_values import White
 
-MAX_PIXELS = 200_000_000
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is lower
-
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error)
-_CHROMA_NOISE = 32  # how far the channels of a grey picture drift apart in a lossy file
-LARGEST_LABEL = 32  # a mask that is no brighter holds numbers, not shades
+# For each EXIF orientation: whether to transpose, and then OpenCV's code for the flip.
+_TURNS = {2: (0, 1), 3: (0, -1), 4: (0, 0), 5: (1, None), 6: (1, 1), 7: (1, -1), 8: (1, 0)}
+_BAND = 2**21  # pixels that are converted at a time, so that a large photo is never held twice
 
 
 def image_header(path: Path) -> tuple[int, int, int]:
     """Height and width as displayed, and the EXIF orientation (1 is upright). Reads no pixels."""
-    with _opened(path) as image:
-        orientation = _orientation(image)
-        width, height = image.size
-        if orientation >= 5 and image.format != "TIFF":
-            width, height = height, width
-        return height, width, orientation
+    with opened(path) as picture:
+        return picture.size[0], picture.size[1], picture.orientation
 
 
 def image_size(path: Path) -> tuple[int, int]:
@@ -45,8 +30,22 @@ def image_size(path: Path) -> tuple[int, int]:
 
 
 def is_jpeg(path: Path) -> bool:
-    with _opened(path) as image:
-        return image.format in ("JPEG", "MPO")
+    with opened(path) as picture:
+        return picture.format in ("JPEG", "MPO")
+
+
+def read_exif(path: Path) -> Image.Exif:
+    """A photo's EXIF, with its Exif and GPS directories ready for `get_ifd`. Reads no pixels."""
+    with opened(path) as picture:
+        exif = picture.exif()
+        for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
+            exif.get_ifd(directory)  # a TIFF's are read from the file, which is still open
+        return exif
+
+
+def on_its_side(shape: tuple[int, ...], size: tuple[int, ...]) -> bool:
+    """Whether one (height, width) is portrait and the other landscape."""
+    return (shape[0] - shape[1]) * (size[0] - size[1]) < 0
 
 
 def require_fit(
@@ -70,139 +69,104 @@ def require_fit(
 def to_rgb(image: Image.Image) -> np.ndarray:
     """A PIL image of any mode as displayed: (H, W, 3) uint8 RGB."""
     try:
-        return _rgb(_upright(image))
-    except _DAMAGE as error:
+        return _upright(_rgb(image), turn_of(image))
+    except DAMAGE as error:
         raise CamrankError(f"cannot read the image: {error}") from error
 
 
 def read_photo(path: Path, at_least: int | None = None) -> np.ndarray:
-    """(H, W, 3) uint8 RGB. With `at_least`, a JPEG may come smaller, down to that many pixels."""
-    with _opened(path) as image:
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        return _rgb(_upright(image))
+    """(H, W, 3) uint8 RGB. With `at_least` it may come smaller, down to that many pixels a side."""
+    with opened(path) as picture:
+        return _upright(_rgb(picture.decode(at_least), at_least), picture.turn)
 
 
 def read_rgba(path: Path) -> np.ndarray:
     """(H, W, 4) uint8. A picture without transparency is opaque."""
-    with _opened(path) as image:
-        return np.asarray(_upright(image).convert("RGBA"))
+    with opened(path) as picture:
+        pixels = picture.decode()
+        if isinstance(pixels, np.ndarray) and pixels.shape[2] == 4:
+            rgba = eight_bit(pixels, 0, 65535)
+        elif isinstance(pixels, Image.Image) and pixels.has_transparency_data:
+            rgba = np.asarray(pixels.convert("RGBA"))
+        else:
+            rgba = cv2.cvtColor(_rgb(pixels), cv2.COLOR_RGB2RGBA)
+        return _upright(rgba, picture.turn)
 
 
 def read_grey(path: Path) -> np.ndarray:
     """A soft map, such as a prediction or a fixation map: (H, W) uint8."""
-    with _opened(path) as image:
-        values = _values(_upright(image))
-        if values.ndim == 2:
-            return _eight_bit(values)
-        if (_brightest(values) - np.minimum.reduce(_channels(values))).max() > _CHROMA_NOISE:
-            raise CamrankError(f"{path} is in colour; save the map in grey, black for zero")
-        return np.asarray(Image.fromarray(values).convert("L"))
+    with opened(path) as picture:
+        values = label_values.to_grey(picture.decode(), path)
+        if values.dtype != np.uint8:
+            values = eight_bit(values, *map_range(values))
+        return _upright(values, picture.turn)
 
 
-def read_mask(path: Path) -> np.ndarray:
-    """A binary mask: (H, W) bool. On 0..255 the object is above 128, as in the toolboxes."""
-    with _opened(path) as image:
-        values = _values(_upright(image))
-    if values.ndim == 3:
-        values = _brightest(values)
-        shades = np.flatnonzero(Image.fromarray(values).histogram())
-        if shades[0] == 0 and len(shades) <= 5:  # flat colours on black, one per object
-            return values > 0
-    peak = float(values.max())
-    if peak <= LARGEST_LABEL and values.dtype.kind != "f":
-        return values > 0
-    return values > peak * 128 / 255
+def read_mask(path: Path, white: White | None = None) -> np.ndarray:
+    """A binary mask: (H, W) bool. `white` says what 255 means beside small numbers."""
+    with opened(path) as picture:
+        mask = label_values.to_mask(picture.decode(), path, white)
+        return _upright(mask.view(np.uint8), picture.turn).view(bool)
 
 
-def read_labels(path: Path) -> np.ndarray:
+def read_labels(path: Path, white: White | None = "object") -> np.ndarray:
     """An image of instance or rank numbers: (H, W) integers, 0 for background.
 
-    A colour palette gives its indices. Other colours come as 0xRRGGBB.
+    A colour palette gives its indices. Other colours come as 0xRRGGBB. With `white=None`, a border
+    of 255 round smaller numbers is background.
     """
-    with _opened(path) as image:
-        upright = _upright(image)
-        values = _values(upright)
-    if values.ndim == 2:
-        if values.dtype.kind == "f" and (values != np.rint(values)).any():
-            raise CamrankError(f"{path} holds fractions; labels must be whole numbers")
-        return values.astype(np.int32) if values.dtype.kind == "f" else values
-    red, green, blue = (channel.astype(np.int32) for channel in _channels(values))
-    colours = red << 16 | green << 8 | blue
-    if upright.mode == "P":
-        indices = np.asarray(upright)
-        if not indices[colours == 0].any():  # else an optimiser has moved black from index 0
-            return indices
-    return colours
+    with opened(path) as picture:
+        return _upright(label_values.to_labels(picture.decode(), path, white), picture.turn)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    """Open a file by its content, whatever its extension; any failure inside names the file."""
-    too_large = f"{path} has more than {MAX_PIXELS // 10**6} megapixels; scale it down"
-    try:
-        # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is on its side.
-        with (
-            warnings.catch_warnings(),
-            Path(path).open("rb") as f,
-        ):
-            warnings.simplefilter("ignore")
-            image = Image.open(f)
-            if image.width * image.height > MAX_PIXELS:
-                raise CamrankError(too_large)
-            yield image
-    except Image.DecompressionBombError:
-        raise CamrankError(too_large) from None
-    except FileNotFoundError:
-        raise CamrankError(f"{path}: no such file") from None
-    except UnidentifiedImageError:
-        raise CamrankError(f"{path} is not a readable image; save it as JPEG or PNG") from None
-    except _DAMAGE as error:
-        raise CamrankError(f"{path} cannot be read: {error}") from error
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    transpose, flip = _TURNS.get(orientation, (0, None))
+    if transpose:
+        turned = np.empty((*pixels.shape[1::-1], *pixels.shape[2:]), pixels.dtype)
+        pixels = cv2.transpose(pixels, turned)
+    return pixels if flip is None else cv2.flip(pixels, flip, np.empty_like(pixels))
 
 
-def _orientation(image: Image.Image) -> int:
-    # The base method reads the header alone; PNG's own would decode the whole picture.
-    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    return orientation if orientation in _TURNS else 1
+def _rgb(pixels: Pixels, at_least: int | None = None) -> np.ndarray:
+    """(H, W, 3) uint8, reduced by a whole factor."""
+    height, width = pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size[::-1]
+    factor = max(min(height, width) // at_least, 1) if at_least else 1
+    if isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and factor == 1:
+        return pixels
+    levels = _levels(pixels, step=int((height * width / _BAND) ** 0.5) + 1)
+    rgb = np.empty((-(-height // factor), -(-width // factor), 3), np.uint8)
+    rows = max(_BAND // (width * factor), 1) * factor
+    for top in range(0, height, rows):
+        band = _eight_bit_band(pixels, top, min(top + rows, height), levels)
+        if band.has_transparency_data:
+            band = label_values.flatten(band, "white")
+        elif band.mode == "CMYK" and band.info.get("icc_profile"):
+            band = _from_inks(band)
+        rgb[top // factor : (top + rows) // factor] = band.convert("RGB").reduce(factor)
+    return rgb
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    turn = _TURNS.get(_orientation(image))
-    image.load()
-    # Pillow turns a TIFF by itself.
-    return image if turn is None or image.format == "TIFF" else image.transpose(turn)
+def _levels(pixels: Pixels, step: int) -> tuple[float, float] | None:
+    """Black and white of a photo with more than 8 bits, from one pixel in `step` each way."""
+    if isinstance(pixels, np.ndarray):
+        return None if pixels.dtype == np.uint8 else photo_range(pixels[::step, ::step, :3])
+    if not label_values.is_deep(pixels):
+        return None
+    rows = (pixels.crop((0, y, pixels.width, y + 1)) for y in range(0, pixels.height, step))
+    return photo_range(np.stack([np.asarray(row)[0, ::step].copy() for row in rows]))
 
 
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith(("I", "F"))
-
-
-def _eight_bit(values: np.ndarray) -> np.ndarray:
-    """Scale 16-bit values, or floats in 0..1, to uint8."""
-    if values.dtype == np.uint8:
-        return values
-    top = 1 if values.dtype.kind == "f" else 65535
-    if not 0 <= values.min() <= values.max() <= top:
-        raise ValueError(f"its values are outside 0..{top}; save it with 8 or 16 bits")
-    return np.rint(values.astype(np.float32) * (255 / top)).astype(np.uint8)
-
-
-def _flatten(image: Image.Image, ground: str) -> Image.Image:
-    flat = Image.new("RGB", image.size, ground)
-    layer = image.convert("RGBA")
-    flat.paste(layer, mask=layer)
-    return flat
-
-
-def _rgb(image: Image.Image) -> np.ndarray:
-    if _is_deep(image):
-        image = Image.fromarray(_eight_bit(np.asarray(image)))
-    elif image.has_transparency_data:
-        image = _flatten(image, "white")
-    elif image.mode == "CMYK" and image.info.get("icc_profile"):
-        image = _from_inks(image)
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+def _eight_bit_band(
+    pixels: Pixels, top: int, bottom: int, levels: tuple[float, float] | None
+) -> Image.Image:
+    if isinstance(pixels, Image.Image):
+        band = pixels.crop((0, top, pixels.width, bottom))
+        return Image.fromarray(eight_bit(np.asarray(band), *levels)) if levels else band
+    values = pixels[top:bottom]
+    if levels:
+        alpha = (values[..., 3:] >> 8).astype(np.uint8)
+        values = np.dstack([eight_bit(values[..., :3], *levels), alpha])
+    return Image.fromarray(values)
 
 
 def _from_inks(image: Image.Image) -> Image.Image:
@@ -214,27 +178,3 @@ def _from_inks(image: Image.Image) -> Image.Image:
         return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
     except ImageCms.PyCMSError as error:
         raise ValueError("its colour profile is damaged; save it as RGB") from error
-
-
-def _channels(colours: np.ndarray) -> list[np.ndarray]:
-    return [colours[..., channel] for channel in range(3)]
-
-
-def _brightest(colours: np.ndarray) -> np.ndarray:
-    return np.maximum.reduce(_channels(colours))
-
-
-def _values(image: Image.Image) -> np.ndarray:
-    """A label image's own numbers, (H, W); or (H, W, 3) uint8 if it is in colour."""
-    if image.mode == "L" or _is_deep(image):
-        return np.asarray(image)
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = _flatten(layer, "black")
-        alpha = np.asarray(layer.getchannel("A"))
-        if image.getbbox() is None and alpha.min() == 0:  # black paint on a clear layer
-            return alpha
-    colours = np.asarray(image.convert("RGB"))
-    red, green, blue = _channels(colours)
-    grey = np.array_equal(red, green) and np.array_equal(red, blue)
-    return np.ascontiguousarray(red) if grey else colours

@@ -10,7 +10,7 @@ from PIL import Image
 from .. import rle
 from ..drawing import RAMPS, resize, shrink
 from ..prediction import Instance, Prediction, to_bytes
-from .coco import _unpack
+from .coco import unpack_runs
 
 PREVIEWS = "preview"
 LAYERS = "layers"
@@ -65,7 +65,7 @@ def outline(instance: Instance, cells: int = _CELLS) -> str:
     step = -(-max(width, height) // cells)
     columns = np.arange(x + min(step, width) // 2, x + width, step)
     rows = np.arange(y + min(step, height) // 2, y + height, step)
-    ends = _unpack(instance.segmentation["counts"]).cumsum()
+    ends = unpack_runs(instance.segmentation["counts"]).cumsum()
     places = columns[:, None] * instance.segmentation["size"][0] + rows
     return _path((np.searchsorted(ends, places, side="right") % 2).T, (x, y), (step, step))
 

@@ -11,7 +11,8 @@ from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Annotation, Dataset, Sample
 from ..io.findings import Findings
-from ..io.images import LARGEST_LABEL, image_header, image_size, read_grey, require_fit
+from ..io.images import image_header, image_size, read_grey, require_fit
+from ..io.label_values import LARGEST_LABEL
 
 _SAME_OBJECT = 0.95  # IoU
 _SAME_REGION = 0.5  # IoU of the mask with the union of the instances

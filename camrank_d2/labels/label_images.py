@@ -4,34 +4,33 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Annotation
-from ..io.images import LARGEST_LABEL, is_jpeg, read_labels
+from ..io.images import is_jpeg, read_labels
+from ..io.label_values import LARGEST_LABEL, White, solid
 from .pieces import split_objects
 
 MAX_INSTANCES = 1000
 _CLEAR_MAJORITY = 0.8  # outlines drawn twice never agree to the pixel
 
 
-def read_regions(path: Path) -> np.ndarray:
+def read_regions(path: Path, white: White | None) -> np.ndarray:
     """(H, W) labels, in which the in-between values of smoothed outlines are not labels."""
     if is_jpeg(path):
         raise CamrankError(f"{path} is a JPEG, which changes label values; export it as PNG")
-    labels = read_labels(path)
+    labels = read_labels(path, white)
     if labels.max() <= LARGEST_LABEL:
         return labels
-    shades, square = labels.astype(np.float32), np.ones((3, 3), np.uint8)
     values = np.unique(labels)
-    solid = np.unique(labels[cv2.erode(shades, square) == cv2.dilate(shades, square)])
-    if not solid.any() or len(values) - len(solid) <= max(int(np.count_nonzero(solid)), 2):
+    flat = np.unique(labels[solid(labels)])
+    if not flat.any() or len(values) - len(flat) <= max(int(np.count_nonzero(flat)), 2):
         return labels
     from scipy.ndimage import distance_transform_edt
 
-    blended = ~np.isin(labels, solid)
+    blended = ~np.isin(labels, flat)
     nearest = distance_transform_edt(blended, return_distances=False, return_indices=True)
     return labels[tuple(nearest)]
 

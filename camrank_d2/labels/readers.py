@@ -163,7 +163,9 @@ class _Reader:
         if role == "fixation":
             file = fitted_file(sample, read_grey(file), file, scratch)
             return replace(sample, fixation_file=file)
-        labels = fitted(sample, label_images.read_regions(file), file, resize=scratch is not None)
+        # In a rank image, --rank-map says what 255 means.
+        labels = label_images.read_regions(file, None if role == "instance" else "object")
+        labels = fitted(sample, labels, file, resize=scratch is not None)
         if role == "instance":
             return replace(sample, annotations=label_images.instances(labels, file))
         values = set(np.unique(labels).tolist())

@@ -58,10 +58,13 @@ def test_16_bit_colour(tmp_path, suffix):
     assert np.array_equal(read_photo(path), photo())
 
 
-def test_floats_are_read_in_0_to_1_only(tmp_path):
+def test_a_map_in_floats_needs_a_known_scale(tmp_path):
     assert read_grey(save(tmp_path / "a.tif", np.float32([[0, 0.2, 1]]))).tolist() == [[0, 51, 255]]
-    with pytest.raises(CamrankError, match=r"b\.tif.*outside 0\.\.1"):
-        read_photo(save(tmp_path / "b.tif", np.float32([[0, 40, 200]])))
+    assert read_grey(save(tmp_path / "b.tif", np.float32([[0, 40, 200]]))).tolist() == [
+        [0, 40, 200]
+    ]
+    with pytest.raises(CamrankError, match=r"c\.tif.*from -3 to 5, on an unknown scale"):
+        read_grey(save(tmp_path / "c.tif", np.float32([[-3, 0, 5]])))
 
 
 @pytest.mark.parametrize(
