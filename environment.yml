@@ -46,6 +46,8 @@ dependencies:
       - pysodmetrics>=1.6,<2
       - av
       - pi-heif
+      - pillow-avif-plugin
+      - simplejpeg>=1.7
       - rawpy
       - roifile
       - playwright

@@ -1,6 +1,5 @@
 """From a Detectron2 model's output to a `Prediction`: the one way out of the torch half."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import cv2
@@ -8,11 +7,12 @@ import numpy as np
 from torch import Tensor
 
 from . import rle
+from .modeling.postprocessing import instance_masks
 from .prediction import MAPS, Instance, Prediction
 
 
 def to_prediction(
-    output: Mapping[str, Any],
+    output: dict[str, Any],
     height: int,
     width: int,
     rank_names: tuple[str, ...],
@@ -25,19 +25,19 @@ def to_prediction(
     maps: dict[str, Any] = {k: _resize(output[k], height, width) for k in MAPS if k in output}
     if (found := output.get("instances")) is None:
         return Prediction(height, width, **maps, rank_names=rank_names)
-    found = found[found.scores.argsort(descending=True, stable=True)].to("cpu")
+    masks = iter(instance_masks(output) if found.has("pred_masks") or "owners" in output else ())
     if found.has("rank_probs"):
-        probs = found.rank_probs.numpy()
+        probs = found.rank_probs.cpu().numpy()
         rank_names = rank_names if probs.shape[1] else ()
     else:
-        probs = found.pred_classes.numpy()[:, None] == np.arange(len(rank_names))
-    boxes = found.pred_boxes.tensor.numpy() * np.tile(
+        probs = found.pred_classes.cpu().numpy()[:, None] == np.arange(len(rank_names))
+    boxes = found.pred_boxes.tensor.cpu().numpy() * np.tile(
         np.divide((width, height), found.image_size[::-1]), 2
     )
     instances = []
     for row, box in enumerate(boxes):  # one at a time, so that memory does not grow with them
-        if found.has("pred_masks"):
-            mask = _resize(found.pred_masks[row], height, width) > 0.5
+        if (soft := next(masks, None)) is not None:
+            mask = _resize(soft, height, width) > 0.5
         else:
             mask, (x0, y0, x1, y1) = np.zeros((height, width), bool), np.rint(box).astype(int)
             mask[y0:y1, x0:x1] = True
@@ -45,6 +45,7 @@ def to_prediction(
             ranks = tuple(map(float, probs[row])) if rank_names and probs[row].any() else None
             score = float(found.scores[row])
             instances.append(Instance(rle.encode(mask), tuple(box.tolist()), score, ranks))
+    instances.sort(key=lambda instance: -instance.score)
     strong = sum(instance.score >= score_threshold for instance in instances)
     return Prediction(
         height,
@@ -53,6 +54,7 @@ def to_prediction(
         instances=tuple(instances[:strong]),
         candidates=tuple(instances[strong:]),
         rank_names=rank_names,
+        doubt=output.get("doubt"),
     )
 
 

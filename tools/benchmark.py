@@ -76,7 +76,7 @@ def our_model(name: str, device: str, precision: str) -> Callable[[np.ndarray], 
         return Predictor(name, device=device, precision=precision)
     cfg = load_config(name, ["MODEL.DEVICE", device, "MODEL.PRECISION", precision])
     model = build(cfg).eval()
-    initialise(cfg, model)
+    initialise(cfg, model, None)
     fold_norms(model)
     return lambda photo: to_prediction(
         model.infer(fit_photo(photo, model.size)[None])[0],

@@ -20,7 +20,7 @@ def command(
     """Label, train, evaluate and predict on generated scenes."""
     from ..io.folders import new_folder
 
-    with new_folder(output, overwrite) as staging:
+    with new_folder(output, overwrite, command="demo") as staging:
         from ..training.demo import run_demo
 
         scores = run_demo(staging, settings or [])

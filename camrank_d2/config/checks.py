@@ -119,9 +119,9 @@ def _value_faults(cfg: CfgNode) -> Iterator[str]:
     yield from (f"{key} must not be negative" for key in _RATES if get_value(cfg, key) < 0)
     if cfg.MODEL.CAMOUFLAGE.SHARPNESS <= 0:
         yield "MODEL.CAMOUFLAGE.SHARPNESS must be above 0"
-    sizes = (*cfg.INPUT.SIZES_TRAIN, cfg.INPUT.SIZE_TEST)
+    sizes = (*cfg.INPUT.SIZES_TRAIN, cfg.INPUT.SIZE_TEST, cfg.INPUT.CLOSE_UP_SIZE or 32)
     if not cfg.INPUT.SIZES_TRAIN or any(size < 32 or size % 32 for size in sizes):
-        yield "INPUT.SIZES_TRAIN and INPUT.SIZE_TEST must be multiples of 32"
+        yield "INPUT.SIZES_TRAIN, SIZE_TEST and CLOSE_UP_SIZE must be multiples of 32"
 
 
 def _model_faults(cfg: CfgNode) -> Iterator[str]:
@@ -134,6 +134,8 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
         source = model.FIXATION.ENABLED if mask.GUIDE_SOURCE == "fixation" else mask.FIRST_PASS
         if not source:
             yield f'the guide needs the {mask.GUIDE_SOURCE} map; set MODEL.CAMOUFLAGE.GUIDE ""'
+    if cfg.INPUT.CLOSE_UP_SIZE and not mask.ENABLED:
+        yield "closer looks follow the mask; set INPUT.CLOSE_UP_SIZE 0"
     if cfg.INPUT.PAIR_PROB and not model.RANKING.CUES:
         yield "INPUT.PAIR_PROB trains the cue head; set MODEL.RANKING.CUES True"
     if model.UNCERTAINTY.QUALITY_WEIGHT and model.UNCERTAINTY.SUPERVISION == "adversarial":

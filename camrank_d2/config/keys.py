@@ -5,6 +5,7 @@ from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode, get_cfg
+from detectron2.utils.file_io import PathManager
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the configs; a checkout has them at the top level.
@@ -22,6 +23,7 @@ def add_camrank_config(cfg: CfgNode) -> None:
 
 def default_config() -> CfgNode:
     """What our own commands start from."""
+    PathManager.set_logging(False)  # or iopath prints a traceback of its telemetry
     cfg = get_cfg()
     add_camrank_config(cfg)
     cfg.merge_from_file(str(SHIPPED / "Base-Defaults.yaml"))
@@ -40,6 +42,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.TIMM.NAME = "vit_small_patch14_dinov2"
     model.TIMM.BLOCKS = (3, 6, 9, 12)  # whose outputs are the four stages, counted from 1
     model.TIMM.CACHE_DIR = ""  # where training keeps the frozen features; "" keeps none
+    model.TIMM.CACHE_GB = 20.0  # the most that it keeps there
 
     model.DECODERS = CfgNode()
     model.DECODERS.CHANNELS = 32  # each stage is reduced to this many
@@ -66,6 +69,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.CAMOUFLAGE.BOUNDARY_WEIGHT = 5.0
     model.CAMOUFLAGE.OVERLAP = "iou"  # or "dice"
     model.CAMOUFLAGE.LOSS_WEIGHT = 1.0  # lambda of LSR eq. 3
+    model.CAMOUFLAGE.HARD_NEGATIVE_WEIGHT = 0.0  # of a loss on an empty photo's highest logits
     # Scales the output mask's logits. Above 1 it is less grey, and its outline stays where it is.
     model.CAMOUFLAGE.SHARPNESS = 1.0
 
@@ -87,6 +91,8 @@ def _add_model_keys(model: CfgNode) -> None:
     model.RANKING.TOKEN_CUES = False  # more CUES, from the outline that a transformer sees
     model.RANKING.USE_DENSE_MASK = False  # it informs the pyramid and sharpens instance masks
     model.RANKING.RESCORE = False  # multiply a score by the dense mask's mean in the instance
+    # Rescore before dropping covered instances. Models stored without this key did not.
+    model.RANKING.RESCORE_FIRST = False
     model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its easier copy should rank
     model.RANKING.SCORE_THRESHOLD = 0.5  # weaker instances count for AP only
 
@@ -94,6 +100,8 @@ def _add_model_keys(model: CfgNode) -> None:
 def _add_data_keys(cfg: CfgNode) -> None:
     cfg.INPUT.SIZES_TRAIN = (352,)  # square; each batch is one step at each size
     cfg.INPUT.SIZE_TEST = 352
+    # Above 0, the model learns from close-ups of this size too, and predicts in several looks.
+    cfg.INPUT.CLOSE_UP_SIZE = 0
     cfg.INPUT.CROP_BORDER = 0  # crop up to this many pixels from the width and the height
     cfg.INPUT.CROP_SCALE = 1.0  # or keep at least this share of each
     cfg.INPUT.ROTATION = 15.0  # degrees

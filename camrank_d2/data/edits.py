@@ -1,5 +1,7 @@
 """Photos made from labelled ones. Photos are (H, W, 3) uint8 RGB and masks (H, W) bool."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -23,6 +25,36 @@ def empty_window(mask: np.ndarray, rng: np.random.Generator) -> tuple[slice, sli
     y, x = centres[rng.integers(len(centres))].tolist()
     r = int(reach[y, x])
     return slice((y - r) * cell, (y + r + 1) * cell), slice((x - r) * cell, (x + r + 1) * cell)
+
+
+def close_up(
+    photo: np.ndarray, boxes: Sequence[Sequence[float]], rng: np.random.Generator
+) -> tuple[slice, slice]:
+    """Rows and columns of a window such as a closer look takes, with boxes as x, y, width, height.
+
+    It is around one of the boxes, or else on a spot that stands out, as false alarms do.
+    """
+    shape = np.array(photo.shape[:2])
+    if boxes and rng.random() < 0.8:
+        x, y, width, height = boxes[rng.integers(len(boxes))]
+        side = max(width, height, 8) * rng.uniform(1.3, 3)
+        centre = np.array([y + height / 2, x + width / 2]) + side * rng.uniform(-0.15, 0.15, 2)
+    else:
+        side = shape.max() * np.exp(rng.uniform(np.log(0.1), np.log(0.6)))
+        small = cv2.resize(photo, (_GRID, _GRID), interpolation=cv2.INTER_AREA).astype(np.float32)
+        spot = _GRID * side / shape.max() / 8
+        inner, outer = (cv2.GaussianBlur(small, (0, 0), sigma) for sigma in (spot, 3 * spot))
+        contrast = np.square(inner - outer).sum(2).ravel().astype(float) ** 2 + 1e-6
+        cell = rng.choice(contrast.size, p=contrast / contrast.sum())
+        centre = (np.array(divmod(cell, _GRID)) + 0.5) * shape / _GRID
+    return window_at(centre, np.array([side, side]), shape)
+
+
+def window_at(centre: np.ndarray, size: np.ndarray, shape: np.ndarray) -> tuple[slice, slice]:
+    """Rows and columns of a window, moved and cut to lie inside `shape`. All are in y, x order."""
+    size = np.clip(np.rint(size), 1, shape).astype(int)
+    top, left = np.clip(np.rint(centre - size / 2), 0, shape - size).astype(int).tolist()
+    return slice(top, top + int(size[0])), slice(left, left + int(size[1]))
 
 
 def on_ground(photo: np.ndarray, mask: np.ndarray, ground: np.ndarray) -> np.ndarray:

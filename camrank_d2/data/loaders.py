@@ -14,12 +14,12 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader
 
 from ..errors import CamrankError
-from .mapper import CamRankMapper, Draw
+from .mapper import CamRankMapper, Draw, scales
 from .supervision import Example
 
 
 def steps_per_epoch(cfg: CfgNode, examples: int) -> float:
-    return examples * len(cfg.INPUT.SIZES_TRAIN) / cfg.SOLVER.IMS_PER_BATCH
+    return examples * len(scales(cfg)) / cfg.SOLVER.IMS_PER_BATCH
 
 
 def draws(cfg: CfgNode, examples: int, start: int) -> Iterator[list[Draw]]:
@@ -29,12 +29,12 @@ def draws(cfg: CfgNode, examples: int, start: int) -> Iterator[list[Draw]]:
     def order(epoch: int) -> np.ndarray:
         return np.random.default_rng([cfg.SEED, epoch]).permutation(examples)
 
-    sizes, total = cfg.INPUT.SIZES_TRAIN, cfg.SOLVER.IMS_PER_BATCH
+    sizes, total = scales(cfg), cfg.SOLVER.IMS_PER_BATCH
     for iteration in count(start):
         batch, scale = divmod(iteration, len(sizes))
         own = range(batch * total + comm.get_rank(), (batch + 1) * total, comm.get_world_size())
         places = (divmod(position, examples) for position in own)
-        yield [Draw(int(order(epoch)[place]), epoch, sizes[scale]) for epoch, place in places]
+        yield [Draw(int(order(epoch)[place]), epoch, *sizes[scale]) for epoch, place in places]
 
 
 def build_train_loader(cfg: CfgNode, examples: Sequence[Example], start: int = 0) -> DataLoader:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from detectron2.config import CfgNode
@@ -32,6 +33,13 @@ class Draw(NamedTuple):
     example: int
     epoch: int
     size: int
+    close_up: bool = False
+
+
+def scales(cfg: CfgNode) -> list[tuple[int, bool]]:
+    """The size of each step that a batch takes, and whether it is of close-ups."""
+    close = cfg.INPUT.CLOSE_UP_SIZE
+    return [(size, False) for size in cfg.INPUT.SIZES_TRAIN] + [(close, True)] * bool(close)
 
 
 def to_tensor(photo: np.ndarray) -> torch.Tensor:
@@ -39,10 +47,20 @@ def to_tensor(photo: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(photo.copy()).permute(2, 0, 1)
 
 
-def fit_photo(photo: np.ndarray, size: int) -> torch.Tensor:
-    """(H, W, 3) uint8 to the network's (3, S, S) uint8."""
-    resized = Image.fromarray(photo).resize((size, size), Image.Resampling.BILINEAR)
+def fit_photo(photo: np.ndarray, size: int | tuple[int, int]) -> torch.Tensor:
+    """(H, W, 3) uint8 to the network's (3, S, S) uint8, or to a height and width."""
+    height, width = (size, size) if isinstance(size, int) else size
+    resized = Image.fromarray(photo).resize((width, height), Image.Resampling.BILINEAR)
     return to_tensor(np.asarray(resized))
+
+
+def own_shape(photo: np.ndarray, size: int) -> tuple[int, int]:
+    """A height and width near the photo's shape, in multiples of 32, with about a square's area."""
+    cells = size // 32
+    stretch = np.clip(np.sqrt(photo.shape[1] / photo.shape[0]), 1 / 3, 3)
+    short = max(round(cells / max(stretch, 1 / stretch)), 1)
+    sides = 32 * short, 32 * (cells**2 // short)
+    return sides if stretch >= 1 else sides[::-1]
 
 
 class CamRankMapper:
@@ -60,7 +78,8 @@ class CamRankMapper:
         self, cfg: CfgNode, is_train: bool = True, examples: Sequence[Example] = ()
     ) -> None:
         self.examples = examples
-        self.sizes = cfg.INPUT.SIZES_TRAIN if is_train else (cfg.INPUT.SIZE_TEST,)
+        self.scales = scales(cfg)
+        self.test_size = cfg.INPUT.SIZE_TEST
         self.is_train = is_train
         self.limits = supervision_limits(cfg)
         self.datasets = cfg.DATASETS.TRAIN
@@ -83,13 +102,13 @@ class CamRankMapper:
         if not self.is_train:
             photo = read_photo(Path(record["file_name"]))
             item = {
-                "image": fit_photo(photo, self.sizes[0]),
+                "image": fit_photo(photo, self.test_size),
                 "height": len(photo),
                 "width": photo.shape[1],
             }
             return item | {key: record[key] for key in ("file_name", "image_id")}
         # Detectron2's loaders count no epochs, so a random one picks the augmentation.
-        draw = Draw(0, np.random.randint(2**31), int(np.random.choice(self.sizes)))
+        draw = Draw(0, np.random.randint(2**31), *self.scales[np.random.randint(len(self.scales))])
         state = np.random.get_state()
         try:
             return self._map(self._example(record), draw) | {"epoch": None}
@@ -111,14 +130,20 @@ class CamRankMapper:
         if self.views:  # by name, so that a photo keeps its views when others are added
             key = zlib.crc32(sample.name.encode(errors="replace"))
             view = (draw.epoch + key) % self.views
-        rng = np.random.default_rng([self.seed, key, view])
+        rng = np.random.default_rng([self.seed, key, view] + [1] * draw.close_up)
         np.random.seed(rng.integers(2**32))
         photo = read_photo(sample.image)
         mask = sample.mask() if supervises & {"mask", "uncertainty", "instances"} else None
 
         steps: list[T.Transform] = []
         emptied = mask is not None and rng.random() < self.empty_prob
-        if emptied and mask is not None and (window := edits.empty_window(mask, rng)):
+        window = edits.empty_window(mask, rng) if emptied and mask is not None else None
+        if draw.close_up and mask is not None:
+            boxes = [rle.bbox(found.segmentation) for found in sample.annotations or ()]
+            whole = [cv2.boundingRect(mask.astype(np.uint8, order="C"))] if mask.any() else []
+            window = window or edits.close_up(photo, boxes or whole, rng)
+            supervises -= {"instances"}  # a closer look only mends the mask
+        if window:
             rows, columns = window
             height, width = rows.stop - rows.start, columns.stop - columns.start
             steps.append(T.CropTransform(columns.start, rows.start, width, height))
@@ -127,6 +152,13 @@ class CamRankMapper:
         steps.append(self.geometry(moved))
         resize = T.ResizeTransform(*moved.image.shape[:2], draw.size, draw.size)
         transform = T.TransformList([*steps, resize])
+
+        if draw.close_up and rng.random() < 0.5:  # with as few pixels as a far animal has
+            few = int(rng.uniform(0.3, 0.8) * draw.size)
+            moved.image = np.asarray(
+                Image.fromarray(moved.image).resize((few, few), Image.Resampling.BILINEAR)
+            )
+            resize = T.ResizeTransform(few, few, draw.size, draw.size)
 
         factors = rng.uniform(1 - self.jitter, 1 + self.jitter, 3)
         item: dict[str, Any] = {

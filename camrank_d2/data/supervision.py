@@ -96,6 +96,8 @@ def fit_branches(cfg: CfgNode, taught: Collection[str]) -> list[str]:
         model[branch].ENABLED = False
     if guides and not model.FIXATION.ENABLED:
         mask.GUIDE = ""
+    if not mask.ENABLED:
+        cfg.INPUT.CLOSE_UP_SIZE = 0
     if "rank" not in taught:
         cfg.INPUT.PAIR_PROB = 0.0
         model.RANKING.CUES = False

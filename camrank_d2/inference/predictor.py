@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import overload
 
 import numpy as np
-import torch
 from PIL import Image
 
-from ..data.mapper import fit_photo
 from ..errors import CamrankError
 from ..io.images import read_photo, to_rgb
 from ..model_output import to_prediction
@@ -17,6 +15,8 @@ from ..modeling.folding import fold_norms
 from ..modeling.postprocessing import Output
 from ..prediction import Prediction
 from ..weights.loading import load_model
+from ..weights.model_file import find_model
+from . import looks
 
 Photo = str | Path | Image.Image | np.ndarray
 OUTPUT_NAMES = ("mask", "fixation", "uncertainty", "instances")
@@ -46,6 +46,7 @@ class Predictor:
             precision: "auto" (bfloat16 if the processor has it, else float32), "float32",
                 "bfloat16" or "float16".
             backbone: a folder or file with the frozen backbone, to use instead of a download.
+            thorough: also search a large photo tile by tile, for animals down to about 30 px.
         """
         settings = {
             "MODEL.DEVICE": device,
@@ -55,6 +56,12 @@ class Predictor:
         }
         loaded = load_model(model, {k: v for k, v in settings.items() if v is not None})
         self.model, self.about = loaded.model, loaded.about
+        self.model_file, self.thorough = find_model(model), thorough
+        if thorough and not self.model.close_up_size:
+            raise CamrankError(
+                f"{model} has not learnt to look closer, so it cannot search tile by tile; "
+                "train it with INPUT.CLOSE_UP_SIZE"
+            )
         fold_norms(self.model)
         available = [name for name in OUTPUT_NAMES if name in self.model.output_names]
         self.outputs = (
@@ -63,7 +70,9 @@ class Predictor:
         if not self.outputs or not set(self.outputs) <= set(available):
             raise CamrankError(f"choose outputs from those of {model}: {', '.join(available)}")
         # A larger photo may be decoded down to this shorter side, and lose nothing.
-        self.enough_pixels: int | None = None
+        self.enough_pixels = (
+            looks.ENOUGH_PIXELS if self.model.close_up_size and not thorough else None
+        )
 
     @overload
     def __call__(self, photos: Photo) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -80,18 +89,13 @@ class Predictor:
             return replace(result, photo=pixels, about=self.about, source=source)
         return [self(photo) for photo in photos]  # type: ignore[union-attr]
 
-    @torch.inference_mode()
     def look(self, photo: np.ndarray) -> Output:
         """All of the network's work on an (H, W, 3) uint8 RGB photo."""
-        return self.model.infer(fit_photo(photo, self.model.size)[None], self.outputs)[0]
+        return looks.look(self.model, photo, self.outputs, self.thorough)
 
     def outline(self, photo: np.ndarray, box: Sequence[float]) -> np.ndarray:
         """(H, W) bool: the object in a box x0, y0, x1, y1, or the box's ellipse if none is seen."""
-        height, width = photo.shape[:2]
-        rows, columns = np.ogrid[:height, :width]
-        x0, y0, x1, y1 = box
-        across, down = (2 * columns + 1 - x0 - x1) / (x1 - x0), (2 * rows + 1 - y0 - y1) / (y1 - y0)
-        return across**2 + down**2 <= 1
+        return looks.outline(self.model, photo, box)
 
     def finish(self, output: Output, height: int, width: int) -> Prediction:
         return to_prediction(

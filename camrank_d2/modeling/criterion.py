@@ -41,6 +41,7 @@ class DenseCriterion:
     dynamic_confidence: bool = False
     sharpness: float = 1.0
     quality_weight: float = 0.0
+    hard_negative_weight: float = 0.0
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "DenseCriterion":
@@ -55,6 +56,7 @@ class DenseCriterion:
             dynamic_confidence=model.UNCERTAINTY.DYNAMIC_LAMBDA,
             sharpness=model.CAMOUFLAGE.SHARPNESS,
             quality_weight=model.UNCERTAINTY.QUALITY_WEIGHT,
+            hard_negative_weight=model.CAMOUFLAGE.HARD_NEGATIVE_WEIGHT,
         )
 
     def fixation(self, dense: DenseLogits, batch: Batch) -> dict[str, Tensor]:
@@ -102,6 +104,9 @@ class DenseCriterion:
             for name, logits, weight in zip(names, masks, weights, strict=True):
                 chosen = take(logits, rows), take(target, rows), take(weight, rows)
                 result[name] = self.mask_weight * losses.structure_loss(*chosen, self.overlap)
+            if self.hard_negative_weight:
+                hardest = losses.hard_negative_loss(*chosen[:2])
+                result["loss_hard_negatives"] = self.hard_negative_weight * hardest
             if dense.draft is not None:
                 draft = take(dense.draft, taught)
                 result["loss_camouflage_draft"] = self._draft_loss(draft, *chosen[1:])

@@ -6,17 +6,20 @@ from torch import Tensor
 _COVERED = 0.7
 
 
-def paste(masks: Tensor, boxes: Tensor, side: int) -> Tensor:
-    """Masks (R, M, M) into their boxes (R, 4), bilinearly: (R, S, S)."""
+def paste(masks: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
+    """Masks (R, M, M) into their boxes (R, 4), bilinearly: (R, height, width)."""
     cells = int(masks.shape[-1])
-    pixels = torch.arange(side, device=masks.device)[None, :, None] + 0.5
     centres = torch.arange(cells, device=masks.device) + 0.5
 
-    def weights(low: Tensor, high: Tensor) -> Tensor:
+    def weights(low: Tensor, high: Tensor, side: int) -> Tensor:
+        pixels = torch.arange(side, device=masks.device)[None, :, None] + 0.5
         position = (pixels - low[:, None, None]) * cells / (high - low)[:, None, None]
         return (1 - (position - centres).abs()).clamp(min=0)  # (R, S, M)
 
-    rows, columns = weights(boxes[:, 1], boxes[:, 3]), weights(boxes[:, 0], boxes[:, 2])
+    rows, columns = (
+        weights(boxes[:, 1], boxes[:, 3], height),
+        weights(boxes[:, 0], boxes[:, 2], width),
+    )
     return rows @ masks @ columns.transpose(1, 2)
 
 

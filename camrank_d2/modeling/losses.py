@@ -30,6 +30,13 @@ def structure_loss(logits: Tensor, target: Tensor, weight: Tensor, overlap: str)
     return (entropy + 1 - agreement).mean()
 
 
+def hard_negative_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """BCE on the 32 highest 8 px cells of each empty image, as one bright spot is a false alarm."""
+    cells = F.avg_pool2d(logits, 8).flatten(1)
+    highest = cells.topk(min(32, cells.shape[1])).values
+    return (F.softplus(highest).mean(1) * (target.mean(_PIXELS) == 0)).mean()
+
+
 def fixation_loss(logits: Tensor, target: Tensor, kind: str) -> Tensor:
     """L_f: "bce" (LSR's paper), "mse" (its code), or "bce+cc", which adds 1 - correlation."""
     if kind == "mse":

@@ -4,12 +4,13 @@ N is the batch size, S the side of the square input, K the number of ranks.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, META_ARCH_REGISTRY
+from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
 from ..errors import CamrankError
@@ -26,6 +27,14 @@ from .ranking import RankingBranch
 from .registry import look_up
 from .roi_heads import Features, set_ranks
 from .uncertainty import UncertaintyUNet
+
+
+class Encoded(NamedTuple):
+    """What one pass leaves for the branches that come after it."""
+
+    image: Tensor  # (N, 3, H, W), normalised
+    stages: list[Tensor]
+    dense: DenseLogits
 
 
 @META_ARCH_REGISTRY.register()
@@ -45,6 +54,7 @@ class CamRankRCNN(nn.Module):
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         size: int,
+        close_up_size: int = 0,
         train_sizes: Sequence[int] = (),
         score_threshold: float = 0.5,
         sharpness: float = 1.0,
@@ -63,10 +73,12 @@ class CamRankRCNN(nn.Module):
         self.ranking = ranking
         self.criterion = criterion
         self.size = size
+        self.close_up_size = close_up_size
         self.train_sizes = train_sizes or (size,)
         self.score_threshold = score_threshold
         self.sharpness = sharpness
         self.compute_dtype = dtype
+        self._kept: list[nn.Module] = []
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), persistent=False)
         built = {
@@ -104,6 +116,7 @@ class CamRankRCNN(nn.Module):
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "size": cfg.INPUT.SIZE_TEST,
+            "close_up_size": cfg.INPUT.CLOSE_UP_SIZE,
             "train_sizes": cfg.INPUT.SIZES_TRAIN,
             "pretrained": cfg.MODEL.BACKBONE.PRETRAINED,
             "has_weights": bool(cfg.MODEL.WEIGHTS),
@@ -128,6 +141,31 @@ class CamRankRCNN(nn.Module):
                 "a frozen backbone cannot start from random weights; set MODEL.BACKBONE.PRETRAINED,"
                 " or MODEL.RESNETS.NORM BN and MODEL.BACKBONE.FREEZE_AT 0"
             )
+
+    def keep(self, outputs: Collection[str]) -> None:
+        """Stop training the parts that give these outputs, and the trunk that they read."""
+        dense, ranking = self.dense, self.ranking
+        cues = ranking and ranking.roi_heads.rank_head
+        parts = {
+            "fixation": [dense.fixation_decoder],
+            "mask": [dense.first_decoder, dense.guide, dense.mask_decoder],
+            "uncertainty": [self.unet],
+            "instances": [self.backbone, ranking],
+            "rank": [cues],
+        }
+        kept = [
+            part for output in outputs for part in (self.backbone.bottom_up, *parts.get(output, ()))
+        ]
+        self._kept = [part.requires_grad_(False) for part in kept if part is not None]
+        if cues is not None and "rank" not in outputs:
+            cues.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> "CamRankRCNN":
+        super().train(mode)
+        for part in self._kept:
+            if part not in (self.backbone, self.ranking):  # their mode says what they return
+                part.eval()
+        return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor] | list[Output]:
         """Losses when training, else an output for each image.
@@ -155,7 +193,7 @@ class CamRankRCNN(nn.Module):
         ]
 
     def infer(self, pixels: Tensor, wanted: Collection[str] | None = None) -> list[Output]:
-        """Outputs at the size of images (N, 3, S, S) in 0..255, with masks as probabilities.
+        """Outputs at the size of images (N, 3, H, W) in 0..255, with masks as probabilities.
 
         Only what the `wanted` outputs need is computed.
         """
@@ -163,38 +201,56 @@ class CamRankRCNN(nn.Module):
         ranking = self.ranking if "instances" in wanted else None
         cues = ranking is not None and ranking.uses_cues
         hinted = ranking is not None and ranking.mask_hint is not None
-        image, stages, dense = self._dense(
+        seen = self.encode(
             pixels,
             fixation="fixation" in wanted or cues,
             mask="mask" in wanted or "uncertainty" in wanted or cues or hinted,
         )
-        fixation, mask = _probabilities(dense)
         # The other branches read the mask as they did in training.
-        sharp = (self.sharpness * dense.masks[-1]).sigmoid() if dense.masks else None
-        maps = {"mask": sharp, "fixation": fixation, "uncertainty": None}
-        if self.unet is not None and "uncertainty" in wanted:
-            with self._autocast():
-                maps["uncertainty"] = self.unet.to_uncertainty(self.unet(mask, image))
+        sharp = (self.sharpness * seen.dense.masks[-1]).sigmoid() if seen.dense.masks else None
+        maps = {"mask": sharp, "fixation": _probabilities(seen.dense)[0]}
+        if "uncertainty" in wanted:
+            maps["uncertainty"] = self.uncertainty(seen)
         outputs: list[Output] = [
             {k: v[row, 0] for k, v in maps.items() if v is not None and k in wanted}
             for row in range(int(pixels.shape[0]))
         ]
         if ranking is not None:
-            scene = self._scene(image, stages, dense)
-            found = ranking.detect(image, self._features(stages, mask), scene, mask)
-            for output, instances in zip(outputs, found, strict=True):
-                output["instances"] = set_ranks(
-                    instances, instances.rank_probs[:, : len(self.rank_names)]
-                )
+            for output, instances in zip(outputs, self.detect(seen), strict=True):
+                output["instances"] = instances
         return outputs
 
-    def rank_boxes(self, pixels: Tensor, boxes: Sequence[Tensor]) -> Tensor:
-        """Rank probabilities (sum R_i, K) of given boxes (R_i, 4) in images (N, 3, S, S)."""
+    def encode(self, pixels: Tensor, **wanted: Any) -> Encoded:
+        """The trunk, and what `DenseNetwork` gives for `wanted`, on (N, 3, H, W) in 0..255."""
+        image = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
+        image = image.contiguous(memory_format=torch.channels_last)
+        with self._autocast():
+            stages = self.backbone.stages(image)
+            dense = self.dense(stages, image, self.backbone, all_masks=self.training, **wanted)
+        return Encoded(image, stages, dense)
+
+    def uncertainty(self, seen: Encoded) -> Tensor:
+        """(N, 1, H, W) in 0..1."""
+        assert self.unet is not None
+        with self._autocast():
+            return self.unet.to_uncertainty(self.unet(_probabilities(seen.dense)[1], seen.image))
+
+    def detect(self, seen: Encoded) -> list[Instances]:
         assert self.ranking is not None
-        image, stages, dense = self._dense(pixels, fixation=True, mask=True)
-        features = self._features(stages, _probabilities(dense)[1])
-        boxes = [box.to(self.device) for box in boxes]
-        return self.ranking.rank_probs(features, self._scene(image, stages, dense), boxes)
+        mask = _probabilities(seen.dense)[1]
+        found = self.ranking.detect(
+            seen.image, self._features(seen.stages, mask), self._scene(*seen), mask
+        )
+        return [set_ranks(each, each.rank_probs[:, : len(self.rank_names)]) for each in found]
+
+    def rank_boxes(self, seen: Encoded, boxes: Sequence[Tensor]) -> Tensor:
+        """Rank probabilities (sum R_i, K) of given boxes (R_i, 4), taken to hold objects."""
+        assert self.ranking is not None
+        heads, boxes = self.ranking.roi_heads, [box.to(self.device) for box in boxes]
+        if heads.rank_head is not None:
+            return heads.rank_head(self._scene(*seen), boxes).softmax(1)
+        features = self._features(seen.stages, _probabilities(seen.dense)[1])
+        return heads.classify(features, [*map(Boxes, boxes)])[0][:, 1:].softmax(1)
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         copies = [
@@ -208,7 +264,7 @@ class CamRankRCNN(nn.Module):
         side = side if "supervises" in batch[0] else sizes[int(torch.randint(len(sizes), ()))]
         batch = [resized(with_labels(item), side) for item in (*batch, *copies)]
         ranked = self.ranking is not None and bool(rows_supervising(batch, "instances", "rank"))
-        image, stages, dense = self._dense(
+        image, stages, dense = self.encode(
             torch.stack([item["image"] for item in batch]),
             fixation=ranked or bool(rows_supervising(batch, "fixation")),
             mask=ranked or bool(rows_supervising(batch, "mask", "uncertainty")),
@@ -236,15 +292,6 @@ class CamRankRCNN(nn.Module):
         dtype = self.compute_dtype if mixed else None
         # Cached weights from a pass without gradient would cut the next pass's gradient too.
         return torch.autocast(self.device.type, dtype, mixed, cache_enabled=False)
-
-    def _dense(self, pixels: Tensor, **wanted: Any) -> tuple[Tensor, list[Tensor], DenseLogits]:
-        """The normalised image, the stages, and what `DenseNetwork` gives for `wanted`."""
-        image = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
-        image = image.contiguous(memory_format=torch.channels_last)
-        with self._autocast():
-            stages = self.backbone.stages(image)
-            dense = self.dense(stages, image, self.backbone, all_masks=self.training, **wanted)
-        return image, stages, dense
 
     def _features(self, stages: Sequence[Tensor], mask: Tensor | None) -> Features:
         assert self.ranking is not None

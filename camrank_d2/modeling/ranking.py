@@ -1,13 +1,12 @@
 """The ranking branch: RPN and ROI heads on the pyramid, helped by the dense maps."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import build_proposal_generator, build_roi_heads
-from detectron2.structures import Boxes, ImageList, Instances
+from detectron2.structures import ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -28,6 +27,7 @@ class RankingBranch(nn.Module):
         roi_heads: RankROIHeads,
         mask_hint: nn.Module | None = None,
         rescore: bool = False,
+        rescore_first: bool = False,
         pair_margin: float = 0.5,
     ) -> None:
         """`mask_hint` turns the dense mask into something to add to each pyramid level."""
@@ -36,6 +36,7 @@ class RankingBranch(nn.Module):
         self.roi_heads = roi_heads
         self.mask_hint = mask_hint
         self.rescore = rescore
+        self.rescore_first = rescore_first
         self.pair_margin = pair_margin
 
     @classmethod
@@ -54,6 +55,7 @@ class RankingBranch(nn.Module):
             "roi_heads": roi_heads,
             "mask_hint": nn.Conv2d(1, width, 3, padding=1, bias=False) if hinted else None,
             "rescore": cfg.MODEL.RANKING.RESCORE,
+            "rescore_first": cfg.MODEL.RANKING.RESCORE_FIRST,
             "pair_margin": cfg.MODEL.RANKING.PAIR_MARGIN,
         }
 
@@ -111,24 +113,20 @@ class RankingBranch(nn.Module):
         results = []
         for row, found in enumerate(self.roi_heads(images, features, proposals, None, scene)[0]):
             boxes = found.pred_boxes.tensor
-            masks = paste(found.pred_masks[:, 0], boxes, int(image.shape[-1]))
+            masks = paste(found.pred_masks[:, 0], boxes, *map(int, image.shape[-2:]))
             if self.mask_hint is not None and mask is not None:
                 masks = sharpen(masks, mask[row])
-            keep, scores = drop_covered(masks), found.scores
+            found.pred_masks = masks
+            if not self.rescore_first:
+                found = found[drop_covered(masks)]
             if self.rescore and mask is not None:
-                scores = scores * support((masks > 0.5).float(), mask[row])
-                keep = keep[scores[keep] > self.roi_heads.box_predictor.test_score_thresh]
-                keep = keep[scores[keep].argsort(descending=True)]
-            found.scores, found.pred_masks = scores, masks
-            results.append(found[keep])
+                found.scores = found.scores * support((found.pred_masks > 0.5).float(), mask[row])
+                keep = (found.scores > self.roi_heads.box_predictor.test_score_thresh).nonzero()[
+                    :, 0
+                ]
+                found = found[keep[found.scores[keep].argsort(descending=True)]]
+            results.append(found[drop_covered(found.pred_masks)] if self.rescore_first else found)
         return results
-
-    def rank_probs(
-        self, features: Features, scene: Scene | None, boxes: Sequence[Tensor]
-    ) -> Tensor:
-        """(sum R_i, K) for given boxes (R_i, 4), taken to hold objects."""
-        logits, _ = self.roi_heads.classify(features, [Boxes(box) for box in boxes])
-        return self.roi_heads.with_cues(logits, boxes, scene)[:, 1:].softmax(1)
 
 
 def _image_list(image: Tensor) -> ImageList:

@@ -14,14 +14,13 @@ import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
-from detectron2.utils.file_io import PathManager
 
 from ..data.splits import Source, open_sources, training_sources
-from ..data.supervision import fit_branches, plan_examples, trained_on
+from ..data.supervision import BRANCHES, fit_branches, plan_examples, trained_on
 from ..distributed import on_main
 from ..errors import CamrankError
 from ..io.folders import atomic_write, claim_folder
-from ..weights.initialisation import initialise
+from ..weights.initialisation import initialise, starting_weights
 from ..weights.loading import build, check_device, load_for_config
 from ..weights.model_file import Header
 from ..weights.state_dicts import read_weights
@@ -60,35 +59,46 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
     sources, validation = training_sources(cfg)
     examples = plan_examples(cfg, sources)
-    taught = trained_on(cfg, examples)
-    for branch in fit_branches(cfg, taught):
-        logger.info("MODEL.%s is off: no training image has labels for it", branch)
-    for output, names in taught.items():
-        images = sum(output in example.supervises for example in examples)
-        logger.info("%s is taught by %d images of %s", output, images, ", ".join(names))
-    fit_schedule(cfg, len(examples))
-
     last = on_main(lambda: _resume_point(folder)) if resume else None
     checkpoint = read_weights(last) if last else None
     if last and checkpoint is not None and "identity" not in checkpoint:
         raise CamrankError(f"{last} is not a camrank checkpoint; start from it with MODEL.WEIGHTS")
+    start = None if last else starting_weights(cfg)
+    earlier = Header.from_metadata(checkpoint["header"], last) if last and checkpoint else None
+    earlier = start.header if start else earlier
+
+    taught = trained_on(cfg, examples)
+    for output, names in taught.items():
+        images = sum(output in example.supervises for example in examples)
+        logger.info("%s is trained on %d images of %s", output, images, ", ".join(names))
+    inherited = earlier.trained_on if earlier else {}
+    kept = [o for o in inherited if o not in taught and cfg.MODEL[BRANCHES[o]].ENABLED]
+    if "rank" in kept and earlier and len(earlier.rank_names) != cfg.MODEL.ROI_HEADS.NUM_CLASSES:
+        kept.remove("rank")
+    if kept:
+        logger.info("Kept as they are, since the data has no labels for them: %s", ", ".join(kept))
+    if "rank" not in taught:
+        cfg.INPUT.PAIR_PROB = 0.0
+    taught = {
+        o: [*dict.fromkeys([*inherited.get(o, ()), *taught.get(o, ())])] for o in (*taught, *kept)
+    }
+    for branch in fit_branches(cfg, taught):
+        logger.info("MODEL.%s is off: no training image has labels for it", branch)
+    fit_schedule(cfg, len(examples))
+
     if cfg.SEED < 0:
         drawn = int(comm.shared_random_seed())
         cfg.SEED = checkpoint["identity"]["SEED"] if checkpoint else drawn
     seed_all_rng(cfg.SEED)
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     model = build(cfg)
-    if last and checkpoint:
-        header = Header.from_metadata(checkpoint["header"], last)
-        if header.fingerprint:
-            cfg.MODEL.WEIGHTS = ""
-            initialise(cfg, model)
-        taught = {output: list(names) for output, names in header.trained_on.items()}
-    elif inherited := initialise(cfg, model):
-        for output, names in taught.items():
-            taught[output] = [*dict.fromkeys([*inherited.trained_on.get(output, ()), *names])]
+    if not last or (earlier and earlier.fingerprint):
+        initialise(cfg, model, start)
+    model.keep(kept)
     scales = [s.dataset.rank_names for s in sources if "rank" in s.allowed and s.dataset.rank_names]
-    rank_names = scales[0] if "rank" in taught else ()
+    rank_names = (
+        earlier.rank_names if earlier and "rank" in kept else scales[0] if "rank" in taught else ()
+    )
     header = Header.describe(cfg, taught, rank_names, model.backbone.fingerprint)
     header.restrict(model)
 
@@ -168,7 +178,6 @@ def _result_folder(cfg: CfgNode, source: Source, overwrite: bool) -> Path:
 
 @contextmanager
 def _logging(file: Path | None) -> Iterator[None]:
-    PathManager.set_logging(False)
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process():
         handlers = [logging.StreamHandler(sys.stdout)]

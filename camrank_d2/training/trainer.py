@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 MODEL_FILE = "model.safetensors"
 # A resumed run may change its length, rates and machine, but not its model or its data.
 _IDENTITY = ("MODEL.", "INPUT.", "SEED", "SOLVER.IMS_PER_BATCH", "DATASETS.VAL_F", "TEST.BEST")
-_MACHINE = ("DEVICE", "PRECISION", "WEIGHTS", "PRETRAINED", "CACHE_DIR")
+_MACHINE = ("DEVICE", "PRECISION", "WEIGHTS", "PRETRAINED", "CACHE_DIR", "CACHE_GB")
 
 
 class Stopped(SystemExit):

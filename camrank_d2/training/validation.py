@@ -12,10 +12,10 @@ from detectron2.config import CfgNode
 from detectron2.evaluation import DatasetEvaluators, inference_context
 from detectron2.utils import comm
 
-from ..data.mapper import fit_photo
 from ..data.splits import Source
 from ..errors import CamrankError
 from ..evaluation import EVALUATOR_REGISTRY, MetricEvaluator
+from ..inference.looks import look
 from ..io.dataset import Dataset, Sample
 from ..io.folders import atomic_write
 from ..io.images import read_photo
@@ -44,8 +44,7 @@ def evaluate(
     """The flat scores, on the main process. Without a `folder` the slow metrics are left out."""
 
     def run(sample: Sample) -> Output:
-        # One image at a time, so that no result depends on how the images are shared out.
-        return model.infer(fit_photo(read_photo(sample.image), model.size)[None])[0]
+        return look(model, read_photo(sample.image), model.output_names)
 
     names = [v for k, v in _EVALUATORS.items() if k in source.allowed & model.output_names]
     with inference_context(model), torch.no_grad():

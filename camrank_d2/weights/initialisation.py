@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from detectron2.checkpoint.c2_model_loading import convert_basic_c2_names
@@ -24,28 +24,39 @@ _TRUNK = "backbone.bottom_up."
 _PER_CLASS = ("box_predictor.", "mask_head.predictor.", "rank_head.")
 
 
-def initialise(cfg: CfgNode, model: CamRankRCNN) -> Header | None:
-    """Load MODEL.BACKBONE.PRETRAINED and MODEL.WEIGHTS. Returns the latter's header, if ours."""
-    model.load_trunk(cfg.MODEL.BACKBONE.PRETRAINED, bool(cfg.MODEL.WEIGHTS))
-    if not cfg.MODEL.WEIGHTS:
+class Start(NamedTuple):
+    path: Path
+    tensors: dict[str, Tensor]  # under our names
+    header: Header | None  # if the file is one of ours
+
+
+def starting_weights(cfg: CfgNode) -> Start | None:
+    """MODEL.WEIGHTS, if it is set."""
+    if not (name := cfg.MODEL.WEIGHTS):
         return None
-    name = cfg.MODEL.WEIGHTS
     path = Path(PathManager.get_local_path(name)) if "://" in name else find_model(name)
+    header = read_header(path) if path.suffix == ".safetensors" else None
     content = read_weights(path)
-    header = None
-    if path.suffix == ".safetensors":
-        header = read_header(path)
-    elif "header" in content:
+    if header is None and "header" in content:
         header = Header.from_metadata(content["header"], path)
+    return Start(
+        path, tensors_in(content) if header else _from_detectron2(cfg, content, path), header
+    )
+
+
+def initialise(cfg: CfgNode, model: CamRankRCNN, start: Start | None) -> None:
+    """Load MODEL.BACKBONE.PRETRAINED, and what fits of `start`."""
+    model.load_trunk(cfg.MODEL.BACKBONE.PRETRAINED, start is not None)
+    if start is None:
+        return
+    path, tensors, header = start
     if header and header.fingerprint != model.backbone.fingerprint:
         raise CamrankError(
             f"{path} was trained on another backbone; use the config that trained it"
         )
-    tensors = tensors_in(content) if header else _from_detectron2(cfg, content, path)
     loaded = _load_what_fits(model, tensors, path, ours=header is not None)
     if not any(key.startswith("dense.guide.bottom_up") for key in loaded):
         copy_trunk_to_guide(model)
-    return header
 
 
 def _load_what_fits(

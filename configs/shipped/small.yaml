@@ -1,17 +1,26 @@
-# How the shipped model `small` is trained.
-# CAMO teaches what a camouflaged object is. OSIE's everyday objects teach only gaze and rank.
+# The second stage of the shipped model `small`: small animals, and photos with none.
 _BASE_: ../camrank_dinov2_s.yaml
 MODEL:
+  WEIGHTS: output/small_first
+  CAMOUFLAGE:
+    HARD_NEGATIVE_WEIGHT: 0.5
   RANKING:
-    SCORE_THRESHOLD: 0.5 # stricter, since most real photos hide nothing
+    SCORE_THRESHOLD: 0.5
 INPUT:
-  EMPTY_CROP_PROB: 0.15
-  PAIR_PROB: 0.07
+  SIZE_TEST: 448
+  CLOSE_UP_SIZE: 256
+  EMPTY_CROP_PROB: 0.04
+  VIEWS: 1
 DATASETS:
-  TRAIN: [CAMO-instances_train, OSIE_train]
+  TRAIN: [Field/CAMO-instances, Field/pasted-scenes]
   TEST: [CAMO-instances_test, OSIE_test]
-  SUPERVISES: [[OSIE, [fixation, rank]]]
-  VAL_FRACTION: 0.05
-TEST:
-  EVAL_PERIOD: 0 # the last model is kept
+  SUPERVISES: [[OSIE, [fixation]]]
+  VAL_FRACTION: 0.0
+SOLVER:
+  EPOCHS: 3.0
+  BASE_LR: 1.5e-3
+  UNCERTAINTY_LR: 1.0e-3
+  CHECKPOINT_PERIOD: 100
+SEED: 1 # other views than the first stage's
+VIS_PERIOD: 0
 OUTPUT_DIR: output/small

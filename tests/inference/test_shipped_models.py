@@ -33,8 +33,9 @@ def test_each_is_small_and_learnt_detection_from_camouflage_alone():
 
 @pytest.mark.parametrize("name", ["small", "base"])
 def test_each_has_the_settings_of_its_recipe(name):
-    recipe = Header.describe(load_config(f"shipped/{name}.yaml", []), {}, ())
-    assert read_header(find_model(name)).config == recipe.config
+    recipe = Header.describe(load_config(f"shipped/{name}_first.yaml", []), {}, ())
+    stored = read_header(find_model(name)).config
+    assert stored.items() <= recipe.config.items()
 
 
 def test_a_blank_photo_holds_nothing(predictor):

@@ -74,8 +74,8 @@ def test_fields_stay_together_after_a_row_that_is_not_finite(heads):
 def test_pasting_agrees_with_detectron2(x, y, width, height):
     mask = torch.rand(1, 28, 28, generator=torch.manual_seed(0))
     box = torch.tensor([[x, y, x + width, y + height]])
-    expected, _ = _do_paste_mask(mask[:, None], box, 64, 64, skip_empty=False)
-    torch.testing.assert_close(paste(mask, box, 64), expected, atol=1e-4, rtol=0)
+    expected, _ = _do_paste_mask(mask[:, None], box, 64, 80, skip_empty=False)
+    torch.testing.assert_close(paste(mask, box, 64, 80), expected, atol=1e-4, rtol=0)
 
 
 def test_a_part_of_a_better_instance_is_dropped():

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from ...errors import CamrankError
 from ..precision import fused_attention_is_slow
 from .base import StagedBackbone
-from .feature_cache import cached_features
+from .feature_cache import FeatureCache
 
 STRIDE = 16
 
@@ -39,7 +39,7 @@ class TimmPyramid(StagedBackbone):
         blocks: Sequence[int],
         size: int,
         channels: int,
-        cache_dir: str = "",
+        cache: FeatureCache | None = None,
         fused_attention: bool = True,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
@@ -72,7 +72,7 @@ class TimmPyramid(StagedBackbone):
             block.attn.fused_attn &= fused_attention
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
-        self.cache_dir = cache_dir
+        self.cache = cache
         self.settings = f"{name} {blocks} {size} {fused_attention}"
         if channels:
             self.p4 = nn.Sequential(
@@ -87,12 +87,15 @@ class TimmPyramid(StagedBackbone):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:
+        keys = cfg.MODEL.TIMM
         return {
-            "name": cfg.MODEL.TIMM.NAME,
-            "blocks": cfg.MODEL.TIMM.BLOCKS,
+            "name": keys.NAME,
+            "blocks": keys.BLOCKS,
             "size": cfg.INPUT.SIZE_TEST,
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
-            "cache_dir": cfg.MODEL.TIMM.CACHE_DIR,
+            "cache": FeatureCache(Path(keys.CACHE_DIR), 1e9 * keys.CACHE_GB)
+            if keys.CACHE_DIR
+            else None,
             "fused_attention": not fused_attention_is_slow(cfg),
         }
 
@@ -132,9 +135,12 @@ class TimmPyramid(StagedBackbone):
         dtype = (
             torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else image.dtype
         )
-        if self.training and self.cache_dir:
+        if self.training and self.cache and device == "cpu":  # a GPU computes faster than it reads
             settings = f"{self.settings} {self.fingerprint} {dtype}"
-            tokens = cached_features(Path(self.cache_dir), settings, image, self._tokens, dtype)
+            # One at a time, so that no result depends on the batch that it came in.
+            tokens = torch.stack(
+                [self.cache.get(settings, x, self._tokens).to(dtype) for x in image]
+            )
         else:
             tokens = self._tokens(image)
         return [stage.to(dtype).contiguous().permute(0, 3, 1, 2) for stage in tokens.unbind(1)]

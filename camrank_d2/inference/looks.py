@@ -1,0 +1,192 @@
+"""Look, then look closer: the road from a photo to the network's output, for every caller.
+
+A model with INPUT.CLOSE_UP_SIZE sees the whole photo once, at its own shape. If that shows nothing,
+it is done. Each small candidate then gets a close-up, and what is large gets a second look.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import cv2
+import numpy as np
+import torch
+from detectron2.structures import Boxes, Instances
+from scipy.special import expit, logit
+
+from ..data.edits import window_at
+from ..data.mapper import fit_photo, own_shape
+from ..modeling import CamRankRCNN
+from ..modeling.meta_arch import Encoded
+from ..modeling.postprocessing import Output
+from ..modeling.roi_heads import set_ranks
+from .instances import Region, divide_mask, doubt, regions_of
+
+Window = tuple[slice, slice]  # rows and columns of the canvas
+
+ENOUGH_PIXELS = 1400  # on a photo's shorter side: no close-up gains from more
+_CANVAS, _THOROUGH_CANVAS = 1536, 6000  # the most that the longer side of the maps has
+_CANDIDATE = logit(0.05)
+_SMALL = 1 / 3  # of the frame's longer side
+_FAINT_LOOKS, _MOST_LOOKS = 2, 8  # close-ups of regions that are not yet objects, and in all
+_CLOSE_WEIGHT, _SECOND_WEIGHT = 0.65, 0.6  # of a later look's logits
+_TILE, _OVERLAP = 640, 96  # pixels of the photo, in which an animal of 30 is large enough
+
+
+@torch.inference_mode()
+def look(
+    model: CamRankRCNN, photo: np.ndarray, wanted: Collection[str], thorough: bool = False
+) -> Output:
+    """The `wanted` outputs for an (H, W, 3) uint8 photo, at a size of their own, and "doubt"."""
+    if not model.close_up_size or set(wanted) == {"fixation"}:
+        size = own_shape(photo, model.size) if model.close_up_size else model.size
+        output = model.infer(fit_photo(photo, size)[None], wanted)[0]
+        if "mask" in output and "instances" in output:
+            output["doubt"] = doubt(output, model.score_threshold)
+        return output
+    canvas = _Canvas(model, photo, "uncertainty" in wanted)
+    if thorough or canvas.maps[..., 0].max() > _CANDIDATE:
+        canvas.enlarge(_THOROUGH_CANVAS if thorough else _CANVAS)
+        tiles = list(_tiles(canvas.shape, canvas.scale)) if thorough else []
+        for tile in tiles:
+            canvas.add_tile(tile)
+        _look_closer(canvas, 1 + len(tiles))
+    return _output(canvas, wanted)
+
+
+@torch.inference_mode()
+def outline(model: CamRankRCNN, photo: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    """(H, W) bool: the object in a box x0, y0, x1, y1, or the box's ellipse if none is seen."""
+    x0, y0, x1, y1 = box
+    shape, mask = np.array(photo.shape[:2]), np.zeros(photo.shape[:2], bool)
+    side = 1.6 * max(x1 - x0, y1 - y0)
+    rows, columns = window = window_at(np.array([y0 + y1, x0 + x1]) / 2, np.full(2, side), shape)
+    across = (2 * np.arange(columns.start, columns.stop) + 1 - x0 - x1) / max(x1 - x0, 1)
+    down = (2 * np.arange(rows.start, rows.stop)[:, None] + 1 - y0 - y1) / max(y1 - y0, 1)
+    mask[window] = across**2 + down**2 <= 1
+    if "mask" in model.output_names:
+        logits = _see(model, photo[window], model.close_up_size or model.size, False)[1]
+        logits = cv2.resize(logits[..., 0], (len(across), len(down)))
+        boxed = (abs(across) <= 1) & (abs(down) <= 1)
+        # A person has said that something is there, so fainter evidence will do.
+        seen = boxed & (logits > np.clip(logits.max(where=boxed, initial=-99) - 3, -5, 0))
+        if seen.sum() > 0.1 * boxed.sum():
+            mask[window] = seen
+    return mask
+
+
+def _see(
+    model: CamRankRCNN, view: np.ndarray, size: int, uncertain: bool
+) -> tuple[Encoded, np.ndarray]:
+    """One pass: (h, w, 2) holds the mask's logits and, if asked for, its uncertainty."""
+    seen = model.encode(fit_photo(view, own_shape(view, size))[None], fixation=True, mask=True)
+    logits = seen.dense.masks[-1]
+    second = model.uncertainty(seen) if uncertain else torch.zeros_like(logits)
+    return seen, torch.stack([logits[0, 0], second[0, 0]], 2).cpu().numpy()
+
+
+class _Canvas:
+    """What the looks so far say of the whole photo."""
+
+    def __init__(self, model: CamRankRCNN, photo: np.ndarray, uncertain: bool) -> None:
+        self.model, self.photo = model, photo
+        self.uncertain = uncertain and model.unet is not None
+        self.first, self.maps = _see(model, photo, model.size, self.uncertain)
+
+    @property
+    def shape(self) -> np.ndarray:
+        return np.array(self.maps.shape[:2])
+
+    @property
+    def scale(self) -> np.ndarray:
+        """The photo's pixels to one of the canvas, down and across."""
+        return self.photo.shape[:2] / self.shape
+
+    def enlarge(self, longest: int) -> None:
+        shape = np.multiply(self.photo.shape[:2], min(longest / max(self.photo.shape[:2]), 1))
+        height, width = np.maximum(np.rint(shape), self.shape).astype(int).tolist()
+        self.maps = cv2.resize(self.maps, (width, height))
+
+    def view(self, window: Window, size: int, mirrored: bool = False) -> np.ndarray:
+        """A look at that part of the photo, at the window's size."""
+        rows, columns = (
+            slice(
+                int(part.start * scale), max(round(part.stop * scale), int(part.start * scale) + 1)
+            )
+            for part, scale in zip(window, self.scale, strict=True)
+        )
+        step = -1 if mirrored else 1
+        maps = _see(self.model, self.photo[rows, columns][:, ::step], size, self.uncertain)[1]
+        size_here = self.maps[window].shape[1::-1]
+        return cv2.resize(np.ascontiguousarray(maps[:, ::step]), size_here)
+
+    def blend(self, window: Window, maps: np.ndarray, weight: float) -> None:
+        self.maps[window] += weight * self._inside(window)[..., None] * (maps - self.maps[window])
+
+    def add_tile(self, window: Window) -> None:
+        """A tile can add an object, but sees too little of a large one to take it away."""
+        maps, known = self.view(window, self.model.size), self.maps[window]
+        better = (maps[..., 0] > known[..., 0]) & (self._inside(window) > 0.5)
+        known[better] = maps[better]
+
+    def _inside(self, window: Window) -> np.ndarray:
+        """(h, w): 1, but fading out at each edge of the window that is not the photo's own."""
+        ramps = []
+        for part, whole in zip(window, self.shape, strict=True):
+            at, rim = np.arange(part.start, part.stop) + 0.5, 0.06 * (part.stop - part.start)
+            start, stop = part.start or -np.inf, part.stop if part.stop < whole else np.inf
+            ramps.append(np.minimum(np.minimum(at - start, stop - at) / rim, 1).astype(np.float32))
+        return np.outer(*ramps)
+
+
+def _tiles(shape: np.ndarray, scale: np.ndarray) -> Iterator[Window]:
+    """Overlapping tiles, and for a very large photo larger ones too, so that no size is missed."""
+    side = _TILE / scale
+    while (side < 0.8 * shape).any():
+        size = np.minimum(side, shape)
+        counts = np.ceil((shape - size) / (side * (1 - _OVERLAP / _TILE))).astype(int) + 1
+        ys, xs = map(np.linspace, size / 2, shape - size / 2, counts)
+        yield from (window_at(np.array([y, x]), size, shape) for y in ys for x in xs)
+        side = 4 * side
+
+
+def _look_closer(canvas: _Canvas, views: int) -> None:
+    model, shape = canvas.model, canvas.shape
+    regions = regions_of(canvas.maps[..., 0], _CANDIDATE)
+    large = [r for r in regions if r.size.max() >= _SMALL * shape.max() and r.peak > -1]
+    small = [r for r in regions if r.size.max() < _SMALL * shape.max()]
+    if large:
+        both = Region.around(large)
+        window = window_at(both.centre, 1.2 * both.size, shape)
+        canvas.blend(window, canvas.view(window, model.size, mirrored=True), _SECOND_WEIGHT)
+        small = [r for r in small if not Region(window).holds(r.centre)]
+    sure = sum(region.peak > 0 for region in small)
+    for region in small[: min(sure + _FAINT_LOOKS * views, _MOST_LOOKS * views)]:
+        side = max(2 * region.size.max(), 0.08 * min(shape.max(), _TILE if views > 1 else np.inf))
+        window = window_at(region.centre, np.full(2, side), shape)
+        canvas.blend(window, canvas.view(window, model.close_up_size), _CLOSE_WEIGHT)
+
+
+def _output(canvas: _Canvas, wanted: Collection[str]) -> Output:
+    model, logits = canvas.model, canvas.maps[..., 0]
+    mask = expit(model.sharpness * logits)
+    output: Output = {"mask": torch.from_numpy(mask)}
+    if canvas.uncertain:
+        output["uncertainty"] = torch.from_numpy(canvas.maps[..., 1])
+    if (fixation := canvas.first.dense.fixation) is not None:
+        output["fixation"] = fixation[0, 0].sigmoid()
+    if "instances" in wanted:
+        # The detector only says which pieces of the mask belong together, so it can wait for one.
+        seeds = model.detect(canvas.first)[0] if logits.max() > 0 else None
+        owners, boxes, scores = divide_mask(logits, seeds)
+        found = Instances(
+            mask.shape, pred_boxes=Boxes(torch.tensor(boxes)), scores=torch.tensor(scores)
+        )
+        probs = torch.zeros(len(found), len(model.rank_names))
+        if probs.numel():
+            first_shape = canvas.first.image.shape[-2:]
+            seen = found.pred_boxes.clone()
+            seen.scale(first_shape[1] / mask.shape[1], first_shape[0] / mask.shape[0])
+            probs = model.rank_boxes(canvas.first, [seen.tensor]).cpu()
+        output["instances"] = set_ranks(found, probs)
+        output["owners"] = (torch.from_numpy(owners), output["mask"])
+        output["doubt"] = doubt(output, model.score_threshold)
+    return {k: v for k, v in output.items() if k in wanted or k in ("owners", "doubt")}
