@@ -31,14 +31,14 @@ def command(
     """List a dataset's faults, count its ranks and draw a contact sheet."""
     from ..io.folders import claim_file
     from ..labels.audit import audit
-    from ..labels.contact_sheet import contact_sheet
+    from ..labels.contact_sheet import MARK, contact_sheet, save_sheet
     from ..labels.readers import SourceOptions
     from ..labels.summary import summary
 
     if sheet:
         if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
             raise CamrankError(f"{sheet}: the contact sheet must be a .jpg or .png file")
-        claim_file(sheet, overwrite, dataset)
+        claim_file(sheet, overwrite, dataset, mark=MARK.encode())
     options = SourceOptions(images, parse_rank_map(rank_map), num_ranks, allow_missing)
     datasets, findings = audit(dataset, options)
     for path, found in datasets.items():
@@ -49,13 +49,7 @@ def command(
     print(f"faults: {len(findings.faults)}, warnings: {len(findings.warnings)}")
     if any(found.samples for found in datasets.values()):
         sheet = sheet or Path(tempfile.mkdtemp(prefix="camrank-")) / "contact-sheet.jpg"
-        # Inside a source's own folders, an existing picture is the user's, whether read or not.
-        folders = {
-            f.parent.resolve() for d in datasets.values() for s in d.samples for f in s.files
-        }
-        if sheet.parent.resolve() in folders and sheet.exists():
-            raise CamrankError(f"{sheet} lies among the dataset's files; choose another name")
-        contact_sheet(list(datasets.values()), findings).save(sheet, quality=90)
+        save_sheet(contact_sheet(list(datasets.values()), findings), sheet)
         print(f"Contact sheet: {sheet}")
     if findings.faults:
         raise Exit(1)

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -25,10 +25,14 @@ AllowMissing = Annotated[
 
 
 def command(
-    src: Annotated[
-        Path, Argument(help="A folder with Imgs and GT, Fix, Instance or Rank; or a COCO file.")
-    ],
     output: Annotated[Path, Option(help="The dataset folder to write.")],
+    src: Annotated[
+        Path | None,
+        Argument(help="A folder with Imgs and GT, Fix, Instance or Rank; or a COCO file."),
+    ] = None,
+    negatives: Annotated[
+        list[Path] | None, Option(help="A folder of photos with nothing in them. May be repeated.")
+    ] = None,
     images: Images = None,
     rank_map: RankMap = None,
     num_ranks: NumRanks = None,
@@ -37,6 +41,13 @@ def command(
     ] = False,
     resize_labels: Annotated[
         bool, Option("--resize-labels", help="Scale label images to the size of their photos.")
+    ] = False,
+    white: Annotated[
+        Literal["object", "ignore"] | None,
+        Option(help="What 255 means in masks and instance images that number objects from 1."),
+    ] = None,
+    crowds_as_objects: Annotated[
+        bool, Option("--crowds-as-objects", help="Take iscrowd annotations for single objects.")
     ] = False,
     allow_missing: AllowMissing = False,
     skip_empty: Annotated[
@@ -52,12 +63,23 @@ def command(
     from ..labels.readers import SourceOptions
     from ..labels.summary import summary
 
+    if src is None and not negatives:
+        raise CamrankError("give a folder of labels or a COCO file to convert, or --negatives")
+    options = SourceOptions(
+        images,
+        parse_rank_map(rank_map),
+        num_ranks,
+        allow_missing,
+        resize_labels,
+        white,
+        crowds_as_objects,
+    )
     dataset, warnings = convert(
         src,
         output,
-        SourceOptions(images, parse_rank_map(rank_map), num_ranks, allow_missing),
+        options,
         instances_from_masks=instances_from_masks,
-        resize_labels=resize_labels,
+        negatives=negatives or (),
         skip_empty=skip_empty,
         skip_faulty=skip_faulty,
         overwrite=overwrite,

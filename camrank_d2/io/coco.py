@@ -15,6 +15,9 @@ from ..errors import CamrankError
 
 Entry = dict[str, Any]
 
+_NO_FILE_NAME = re.compile("[\0\ud800-\udc7f\udd00-\udfff]|^.{4097}", re.DOTALL)
+_LONGEST_OUTLINE = 2_000_000  # pycocotools takes 80 bytes for each pixel of it
+
 
 def read_json(path: Path) -> Any:
     try:
@@ -74,7 +77,7 @@ def text(entry: Entry, key: str) -> str:
 
 def file_name(entry: Entry, key: str) -> Path:
     value = entry.get(key)
-    if not isinstance(value, str) or not value.strip(" ./\\") or "\0" in value:
+    if not isinstance(value, str) or not value.strip(" ./\\") or _NO_FILE_NAME.search(value):
         raise CamrankError(f'"{key}" must be a file name, not {_shown(value)}')
     return Path(value.replace("\\", "/"))
 
@@ -88,6 +91,14 @@ def points(value: Any, key: str) -> np.ndarray:
     except (TypeError, ValueError, OverflowError):
         pass
     raise CamrankError(f'"{key}" must hold x, y pairs of numbers, not {_shown(value)}')
+
+
+def box(value: Any) -> tuple[float, ...]:
+    """COCO's x, y, width, height as x0, y0, x1, y1."""
+    pairs = points(value, "bbox")
+    if len(pairs) != 2 or pairs[1].min() <= 0:
+        raise CamrankError(f'"bbox" must be x, y, width and height, not {_shown(value)}')
+    return tuple(pairs.cumsum(0).ravel().tolist())
 
 
 def segmentation(value: Any, height: int, width: int) -> rle.Rle:
@@ -113,6 +124,11 @@ def _from_polygons(polygons: list[Any], height: int, width: int) -> Entry:
     corners = np.concatenate(rings)
     if np.abs(corners).max() > 2 * max(height, width):
         raise CamrankError(f"its polygon lies far outside the {width}x{height} image")
+    length = sum(np.abs(ring - np.roll(ring, 1, 0)).max(1).sum() for ring in rings)
+    if length > _LONGEST_OUTLINE:
+        raise CamrankError(
+            f"its outline is over {_LONGEST_OUTLINE:,} pixels long; export it as RLE"
+        )
     if 0 < corners.max() <= 1 < min(height, width):
         raise CamrankError("its polygon is in fractions of the image; COCO needs pixels")
     return coco_mask.merge(
@@ -124,13 +140,13 @@ def _from_runs(value: Entry, height: int, width: int) -> Entry:
     size = points(value.get("size"), "size").ravel().tolist()
     if size != [height, width]:
         raise CamrankError(
-            f"its RLE size is {_shown(value['size'])}, but the image's is [{height}, {width}]"
+            f"its RLE size is {_shown(value.get('size'))}, but the image's is [{height}, {width}]"
         )
     counts = value.get("counts")
     try:
         runs = unpack_runs(counts) if isinstance(counts, str) else np.asarray(counts, np.int64)
         # pycocotools trusts the runs, and decodes a short list to whatever was in memory.
-        sound = runs.ndim == 1 and runs.min() >= 0 and runs.sum() == height * width
+        sound = runs.ndim == 1 and 0 <= runs.min() <= runs.max() <= runs.sum() == height * width
     except (TypeError, ValueError, IndexError, OverflowError):
         sound = False
     if not sound:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from .. import ranks, rle
 from ..errors import CamrankError
 from . import coco
+from .coco_photos import locate_photos
 from .decoding import MAX_PIXELS
 from .findings import Findings
 from .folders import atomic_write
@@ -20,6 +22,7 @@ from .photos import fold, unique_names
 ANNOTATIONS = "annotations.json"
 FORMAT_VERSION = 1
 MAX_RANK = 255  # rank maps are 8-bit
+_LONGEST_SIDE = 2**20
 
 _FILE_KEYS = {"info", "images", "annotations", "categories"}
 _IMAGE_KEYS = {"id", "file_name", "height", "width", "output_name", "instances_labelled"}
@@ -37,6 +40,7 @@ class Annotation:
     extra: coco.Entry = field(default_factory=dict, compare=False)  # other tools' fields, kept
     search_time_s: float | None = None  # how long people took to find it
     timed_out: bool = False  # the time is then only a lower bound
+    box: tuple[float, ...] | None = None  # x0, y0, x1, y1, if that is all the outline there is
 
 
 @dataclass(frozen=True)
@@ -132,11 +136,13 @@ def load_dataset(
     rank_map: Mapping[str, int] | None = None,
     findings: Findings | None = None,
     annotations: bool = True,
+    boxes: bool = False,
 ) -> Dataset:
     """Open a dataset folder, or any COCO file.
 
     `images` is the folder that file names start from. `rank_map` gives ranks to categories, by
     name or id. With `findings`, an image with a fault is recorded and left out, not raised.
+    With `boxes`, an annotation may have a box in place of an outline.
     """
     path = root if root.is_file() else root / ANNOTATIONS
     if not path.is_file():
@@ -147,12 +153,22 @@ def load_dataset(
         content.pop("annotations", None)
     found = findings or Findings()
     try:
-        dataset = _parse(content, path, images, rank_map or {}, found)
+        dataset = _parse(content, path, images, rank_map or {}, found, boxes)
     except CamrankError as error:
         raise CamrankError(f"{path}: {error}") from error
     if findings is None:
         found.raise_faults()
     return dataset
+
+
+def crowds_as_objects(dataset: Dataset) -> Dataset:
+    samples = (
+        replace(
+            s, annotations=s.annotations and tuple(replace(a, crowd=False) for a in s.annotations)
+        )
+        for s in dataset.samples
+    )
+    return replace(dataset, samples=tuple(samples))
 
 
 def save_dataset(dataset: Dataset) -> None:
@@ -206,7 +222,12 @@ def _image_entry(sample: Sample, root: Path) -> coco.Entry:
 
 
 def _parse(
-    content: Any, path: Path, images: Path | None, rank_map: Mapping[str, int], found: Findings
+    content: Any,
+    path: Path,
+    images: Path | None,
+    rank_map: Mapping[str, int],
+    found: Findings,
+    boxes: bool,
 ) -> Dataset:
     if not isinstance(content, dict) or "images" not in content:
         raise CamrankError('not a COCO dataset: it has no "images"')
@@ -221,7 +242,8 @@ def _parse(
     if not listed:
         raise CamrankError("it lists no images")
     categories, rank_names = _categories(coco.entries(content, "categories"), rank_map)
-    folder = images or (path.parent if version else _image_folder(path, listed))
+    exact = version and not images  # our own paths need no search
+    photos = {} if exact else locate_photos(path, _file_names(listed), images)
     labelled = content.get("annotations") is not None
 
     samples: dict[int | str, Sample] = {}
@@ -233,7 +255,9 @@ def _parse(
             faulty.add(key)
             if repeated:
                 raise CamrankError(f"another image has the same id, {key}")
-            samples[key] = _sample(entry, path.parent, folder, labelled)
+            name = coco.file_name(entry, "file_name")
+            image = path.parent / name if exact else photos[name]
+            samples[key] = _sample(entry, path.parent, image, labelled)
             faulty.remove(key)
 
     objects: dict[int | str, list[Annotation]] = {key: [] for key in samples}
@@ -244,7 +268,7 @@ def _parse(
                 raise CamrankError(f"no image has its image_id, {key}")
             try:
                 if key in samples:
-                    objects[key].append(_annotation(entry, samples[key], categories))
+                    objects[key].append(_annotation(entry, samples[key], categories, boxes))
             except CamrankError:
                 faulty.add(key)  # without this object the image would teach that it is background
                 raise
@@ -261,7 +285,10 @@ def _parse(
     ]
     others = _others(content, _FILE_KEYS)
     ranks_by_id = {key: rank for key, (rank, _) in categories.items()}
-    return Dataset(path.parent, _named(kept), rank_names, info, others, ranks_by_id)
+    dataset = Dataset(path.parent, _named(kept), rank_names, info, others, ranks_by_id)
+    # CVAT marks every brush mask as a crowd. Nobody labels crowds and nothing else.
+    all_crowds = all(annotation.crowd for group in objects.values() for annotation in group)
+    return crowds_as_objects(dataset) if all_crowds else dataset
 
 
 def _categories(
@@ -290,32 +317,27 @@ def _categories(
     return categories, tuple(names.get(rank) or name for rank, name in enumerate(defaults, 1))
 
 
-def _image_folder(path: Path, listed: list[coco.Entry]) -> Path:
-    """Where another tool's file names start from: COCO leaves that open."""
-    split = path.stem.rpartition("_")[2]
-    usual = ("", "images", f"images/{split}", split, "Images", "Image", "Imgs", "data")
-    bases = [path.parent]
-    if path.absolute().parent.name.lower() == "annotations":
-        bases.append(path.absolute().parent.parent)
-    names = [str(entry.get("file_name")).replace("\\", "/") for entry in listed[:50]]
-    folders = [base / name for base in bases for name in usual]
-    return max(folders, key=lambda folder: sum(_photo(folder, Path(n)).is_file() for n in names))
+def _file_names(listed: list[coco.Entry]) -> list[Path]:
+    names = []
+    for entry in listed:
+        with suppress(CamrankError):  # reported with its image
+            names.append(coco.file_name(entry, "file_name"))
+    return names
 
 
-def _photo(folder: Path, name: Path) -> Path:
-    """A path on the labeller's own computer stands for the file of that name in `folder`."""
-    foreign = name.is_absolute() or name.parts[:1] == ("..",) or name.as_posix()[1:3] == ":/"
-    return folder / name.name if foreign and not (folder / name).is_file() else folder / name
-
-
-def _sample(entry: coco.Entry, root: Path, folder: Path, labelled: bool) -> Sample:
-    image = _photo(folder, coco.file_name(entry, "file_name"))
-    if entry.get("height") is None and entry.get("width") is None:
-        height, width = image_size(image)
-    else:
-        height, width = (coco.whole(entry, side, 1, MAX_PIXELS) for side in ("height", "width"))
+def _size(entry: coco.Entry, image: Path) -> tuple[int, int]:
+    """Height and width. Tools that do not know them write -1, 0 or nothing."""
+    sides = ("height", "width")
+    if any(entry.get(side) in (None, "") or coco.number(entry[side], side) <= 0 for side in sides):
+        return image_size(image)
+    height, width = (coco.whole(entry, side, 1, _LONGEST_SIDE) for side in sides)
     if height * width > MAX_PIXELS:
         raise CamrankError(f"{width}x{height} is more than {MAX_PIXELS // 10**6} megapixels")
+    return height, width
+
+
+def _sample(entry: coco.Entry, root: Path, image: Path, labelled: bool) -> Sample:
+    height, width = _size(entry, image)
     mask, fixation = (
         root / coco.file_name(entry, key) if entry.get(key) else None
         for key in ("mask_file", "fixation_file")
@@ -346,7 +368,10 @@ def _sample(entry: coco.Entry, root: Path, folder: Path, labelled: bool) -> Samp
 
 
 def _annotation(
-    entry: coco.Entry, sample: Sample, categories: dict[int | str, tuple[int | None, str]]
+    entry: coco.Entry,
+    sample: Sample,
+    categories: dict[int | str, tuple[int | None, str]],
+    boxes: bool,
 ) -> Annotation:
     key = coco.identifier(entry, "category_id")
     if key not in categories:
@@ -356,14 +381,19 @@ def _annotation(
     if rank is None and name not in ("", "unranked"):
         extra["source_category"] = name
     delay, time = entry.get("delay_ms"), entry.get("search_time_s")
+    outline, box = entry.get("segmentation"), None
+    if boxes and not outline and entry.get("bbox") is not None:
+        x0, y0, x1, y1 = box = coco.box(entry["bbox"])
+        outline = [x0, y0, x1, y0, x1, y1, x0, y1]
     return Annotation(
-        coco.segmentation(entry.get("segmentation"), sample.height, sample.width),
+        coco.segmentation(outline, sample.height, sample.width),
         rank,
         None if delay is None else coco.number(delay, "delay_ms"),
         coco.flag(entry, "iscrowd", False),
         extra,
         None if time is None else coco.number(time, "search_time_s"),
         coco.flag(entry, "timed_out", False),
+        box,
     )
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from ..io.dataset import ANNOTATIONS, Dataset
 from ..io.findings import Findings
-from ..io.images import read_photo
 from ..io.progress import track
 from .duplicates import SAME_PICTURE, duplicate_pairs
-from .faults import header_faults, inspect_labels, inversion
+from .faults import header_faults, inspect_files, inversion
 from .gaze.scale import INFO_KEY
 from .layouts import find_splits
 from .readers import SourceOptions, read_source
@@ -39,9 +38,7 @@ def _inspect(dataset: Dataset, findings: Findings) -> None:
         if faults := header_faults(sample):
             findings.faults += faults
             continue
-        with findings.collect():
-            read_photo(sample.image, at_least=64)
-        findings.faults += inversion(sample, inspect_labels(sample, findings))
+        findings.faults += inversion(sample, inspect_files(sample, findings))
 
 
 def _compare_scales(datasets: dict[Path, Dataset], findings: Findings) -> None:

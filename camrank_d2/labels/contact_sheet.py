@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from .. import rle
 from ..drawing import UNRANKED, rank_colours, views
@@ -14,6 +15,7 @@ from ..io.findings import Findings
 from ..io.images import read_photo
 from ..prediction import Instance, Prediction
 
+MARK = "camrank contact sheet"  # in the file, so that no other picture is ever overwritten
 TILES, COLUMNS = 48, 8
 _SIDE, _LINE, _GAP = 200, 18, 6
 _GROUND, _TEXT, _FLAGGED = (24, 24, 24), (220, 220, 220), (255, 120, 110)
@@ -52,6 +54,13 @@ def contact_sheet(datasets: Sequence[Dataset], findings: Findings) -> Image.Imag
             caption = caption[1:]
         pen.text((x, y + _SIDE), caption, _FLAGGED if place < len(flagged) else _TEXT, font)
     return sheet
+
+
+def save_sheet(sheet: Image.Image, path: Path) -> None:
+    """As JPEG or PNG, by the name."""
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Comment", MARK)
+    sheet.save(path, quality=90, comment=MARK, pnginfo=text)
 
 
 def _tile(sample: Sample, rank_names: tuple[str, ...]) -> Image.Image:

@@ -1,6 +1,7 @@
 """Turning a source into a self-contained dataset folder."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,39 +10,43 @@ from ..io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
 from ..io.findings import Findings
 from ..io.folders import new_folder
 from ..io.progress import track
-from .faults import header_faults, inspect_labels, inversion, sound_annotations
+from .faults import header_faults, inspect_files, inversion, sound_annotations
+from .negatives import read_negatives
 from .pieces import split_objects
 from .readers import SourceOptions, read_source
 
 
 def convert(
-    src: Path,
+    src: Path | None,
     output: Path,
     options: SourceOptions,
     *,
     instances_from_masks: bool = False,
-    resize_labels: bool = False,
+    negatives: Sequence[Path] = (),
     skip_empty: bool = False,
     skip_faulty: bool = False,
     overwrite: bool = False,
 ) -> tuple[Dataset, list[str]]:
-    """Write `src` as a dataset. Returns it, and the warnings for the user."""
-    inputs = [src, *filter(None, [options.images])]
-    with new_folder(output, overwrite, inputs) as staging:
+    """Write `src` and the photos of nothing as a dataset. Returns it, and warnings for the user."""
+    inputs = [*filter(None, [src, options.images]), *negatives]
+    with new_folder(output, overwrite, inputs, command="convert") as staging:
         findings = Findings()
-        options = replace(options, resize_into=staging if resize_labels else None)
-        dataset = read_source(src, options, findings)
+        options = replace(options, scratch=staging)
+        dataset = read_source(src, options, findings) if src else Dataset(staging, ())
+        given = (*dataset.samples, *read_negatives(negatives, dataset.samples, findings))
         samples, derived = [], False
-        for sample in track(dataset.samples, "Checking"):
+        for position, sample in enumerate(track(given, "Checking")):
             sample = _tidied(sample, findings)
             if faults := header_faults(sample):
                 findings.faults += faults
                 continue
             before = len(findings.faults)
-            mask = inspect_labels(sample, findings)
+            mask = inspect_files(sample, findings)
             findings.warnings += inversion(sample, mask)
             empty = mask is not None and not mask.any()
-            if len(findings.faults) > before or (skip_empty and empty):
+            if len(findings.faults) > before or (
+                skip_empty and empty and position < len(dataset.samples)
+            ):
                 continue
             if sample.annotations is None and empty:
                 sample = replace(sample, annotations=())
@@ -55,7 +60,10 @@ def convert(
                 "--skip-faulty leaves out images with a fault." if samples else ""
             )
         if not any(s.has_mask or s.fixation_file or s.fixation_points for s in samples):
-            raise CamrankError(f"{src} has no labelled images (in GT, Fix, Instance or Rank)")
+            raise CamrankError(
+                f"{src} has no labelled images (in GT, Fix, Instance or Rank); "
+                "photos with nothing in them are given with --negatives"
+            )
         info = dataset.info | ({"instances_derived_from": "masks"} if derived else {})
         dataset = replace(dataset, samples=tuple(samples), info=info)
         # A COCO file elsewhere may name photos that an earlier result holds.

@@ -11,7 +11,7 @@ from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Annotation, Dataset, Sample
 from ..io.findings import Findings
-from ..io.images import image_header, image_size, read_grey, require_fit
+from ..io.images import image_header, image_size, read_grey, read_photo, require_fit
 from ..io.label_values import LARGEST_LABEL
 
 _SAME_OBJECT = 0.95  # IoU
@@ -36,9 +36,11 @@ def header_faults(sample: Sample) -> list[str]:
     return findings.faults + [f"{sample.image}: {f}" for f in _annotation_faults(sample)]
 
 
-def inspect_labels(sample: Sample, findings: Findings) -> np.ndarray | None:
-    """Decode a sample's labels and look for mistakes. Returns its (H, W) mask, if it has one."""
+def inspect_files(sample: Sample, findings: Findings) -> np.ndarray | None:
+    """Decode a sample's files and look for mistakes. Returns its (H, W) mask, if it has one."""
     mask = None
+    with findings.collect():
+        read_photo(sample.image, at_least=64)
     with findings.collect():
         mask = sample.mask()
     with findings.collect():
@@ -89,9 +91,10 @@ def sound_annotations(annotations: Sequence[Annotation]) -> tuple[Annotation, ..
 def _has_grey_regions(file: Path, mask: np.ndarray) -> bool:
     """Whether the threshold dropped more than a soft edge."""
     try:
-        dropped = (read_grey(file) > LARGEST_LABEL) & ~mask
+        grey = read_grey(file)
     except CamrankError:  # in colour
         return False
+    dropped = (grey > LARGEST_LABEL) & (grey < 255) & ~mask  # white that is dropped means "ignore"
     return bool(cv2.erode(dropped.view(np.uint8), np.ones((9, 9), np.uint8)).any())
 
 

@@ -1,20 +1,22 @@
 """Reading labelled images in the forms that people keep them in."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import CamrankError
-from ..io.dataset import ANNOTATIONS, Dataset, Sample, load_dataset
+from ..io.dataset import ANNOTATIONS, Dataset, Sample, crowds_as_objects, load_dataset
 from ..io.findings import Findings
 from ..io.images import image_size, read_grey, read_mask
+from ..io.label_values import White
 from ..io.photos import find_photos, fold
 from ..io.progress import track
 from ..ranks import DEFAULT_NUM_RANKS, rank_names
 from . import label_images
-from .fitting import fitted, fitted_file, with_fitted_files
+from .fitting import fitted, fitted_file
 from .layouts import find_folders, find_splits, pair_files, subfolders
 
 
@@ -24,7 +26,11 @@ class SourceOptions:
     rank_map: Mapping[str, int] = field(default_factory=dict)  # by grey value, colour or category
     num_ranks: int | None = None
     allow_missing: bool = False  # a photo without a label file is unlabelled, not a fault
-    resize_into: Path | None = None  # scale labels to their photos, and keep the copies here
+    resize_labels: bool = False  # scale labels to their photos
+    white: White | None = None  # what 255 means beside small numbers, where a file does not show it
+    crowds_as_objects: bool = False
+    boxes: bool = False  # a COCO annotation may have a box in place of an outline
+    scratch: Path | None = None  # where labels that are scaled or rewritten are kept
 
 
 def read_source(
@@ -39,14 +45,20 @@ def read_source(
         raise CamrankError(f"{src}: no such file or folder")
     if coco_file := _coco_file(src):
         dataset = load_dataset(
-            coco_file, images=options.images, rank_map=options.rank_map, findings=found
+            coco_file,
+            images=options.images,
+            rank_map=options.rank_map,
+            findings=found,
+            boxes=options.boxes,
         )
         if options.num_ranks and 0 < len(dataset.rank_names) != options.num_ranks:
             if options.num_ranks < len(dataset.rank_names):
                 raise CamrankError(f"{coco_file} has more ranks than --num-ranks allows")
             dataset = replace(dataset, rank_names=rank_names(options.num_ranks))
-        if options.resize_into:
-            samples = (with_fitted_files(s, options.resize_into) for s in dataset.samples)
+        if options.crowds_as_objects:
+            dataset = crowds_as_objects(dataset)
+        if options.resize_labels or options.white:
+            samples = (_with_fitted_files(sample, options) for sample in dataset.samples)
             dataset = replace(dataset, samples=tuple(samples))
     else:
         dataset = _read_folders(src, options, found)
@@ -66,6 +78,29 @@ def _coco_file(src: Path) -> Path | None:
     if len(files) > 1:
         raise CamrankError(f"{src} holds several JSON files; name one, such as {min(files)}")
     return files[0] if files else None
+
+
+def _with_fitted_files(sample: Sample, options: SourceOptions) -> Sample:
+    """A file that cannot be made to fit is left as it is, for the checks to report."""
+    with suppress(CamrankError):
+        if sample.mask_file:
+            sample = _with_mask(sample, sample.mask_file, options)[0]
+        if sample.fixation_file:
+            sample = _with_fixation(sample, sample.fixation_file, options)
+    return sample
+
+
+def _with_mask(sample: Sample, file: Path, options: SourceOptions) -> tuple[Sample, np.ndarray]:
+    mask, rewrite = read_mask(file, options.white), options.white is not None
+    file = fitted_file(
+        sample, mask, file, options.scratch, resize=options.resize_labels, rewrite=rewrite
+    )
+    return replace(sample, mask_file=file), mask
+
+
+def _with_fixation(sample: Sample, file: Path, options: SourceOptions) -> Sample:
+    file = fitted_file(sample, read_grey(file), file, options.scratch, resize=options.resize_labels)
+    return replace(sample, fixation_file=file)
 
 
 def _photo_folder(src: Path, folders: dict[str, Path]) -> Path:
@@ -155,17 +190,14 @@ class _Reader:
         return sample if len(findings.faults) == faults else None
 
     def _add(self, sample: Sample, role: str, file: Path) -> Sample:
-        scratch = self.options.resize_into
         if role == "mask":
-            mask = read_mask(file)
-            file = fitted_file(sample, mask, file, scratch)
-            return replace(sample, mask_file=file, annotations=None if mask.any() else ())
+            sample, mask = _with_mask(sample, file, self.options)
+            return replace(sample, annotations=None if mask.any() else ())
         if role == "fixation":
-            file = fitted_file(sample, read_grey(file), file, scratch)
-            return replace(sample, fixation_file=file)
+            return _with_fixation(sample, file, self.options)
         # In a rank image, --rank-map says what 255 means.
-        labels = label_images.read_regions(file, None if role == "instance" else "object")
-        labels = fitted(sample, labels, file, resize=scratch is not None)
+        labels = label_images.read_regions(file, "object" if role == "rank" else self.options.white)
+        labels = fitted(sample, labels, file, resize=self.options.resize_labels)
         if role == "instance":
             return replace(sample, annotations=label_images.instances(labels, file))
         values = set(np.unique(labels).tolist())

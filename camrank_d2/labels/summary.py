@@ -7,7 +7,8 @@ from ..io.dataset import Dataset
 
 def summary(dataset: Dataset) -> str:
     samples = dataset.samples
-    ranks = Counter(a.rank for sample in samples for a in sample.annotations or ())
+    annotations = [annotation for sample in samples for annotation in sample.annotations or ()]
+    ranks = Counter(annotation.rank for annotation in annotations if not annotation.crowd)
     origin = dataset.info.get("instances_derived_from")
     counts = {
         "images": len(samples),
@@ -19,5 +20,12 @@ def summary(dataset: Dataset) -> str:
         **{f"  rank {k}, {name}": ranks[k] for k, name in enumerate(dataset.rank_names, 1)},
         "  unranked": ranks[None],
     }
+    notes = []
+    if crowds := len(annotations) - ranks.total():
+        counts["crowds (iscrowd)"] = crowds
+        notes.append(
+            "Crowds are not trained or ranked as objects. If these are CVAT's brush masks, use "
+            "`camrank convert --crowds-as-objects`."
+        )
     width = max(map(len, counts))
-    return "\n".join(f"{label:<{width}} {count:>6}" for label, count in counts.items())
+    return "\n".join([f"{label:<{width}} {count:>6}" for label, count in counts.items()] + notes)

@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import CamrankError
 from ..io.dataset import ANNOTATIONS, Dataset, Sample, load_dataset
 from ..io.folders import is_prediction_folder
-from ..io.images import image_size, read_grey, read_labels, require_fit
+from ..io.images import image_size, on_its_side, read_grey, read_labels, require_fit
 from ..io.photos import fold, images_under
 from ..io.predictions import PredictionFolder
 from ..prediction import MAPS, Prediction
@@ -97,11 +97,26 @@ class Predictions:
 
     def read(self, sample: Sample) -> Prediction:
         if self._folder is not None:
-            return self._folder.read(self._names[sample.name].as_posix())
+            name = self._names[sample.name]
+            prediction = self._folder.read(name.as_posix())
+            _require_upright(self.root / name, (prediction.height, prediction.width), sample)
+            return prediction
         files = {part: of[sample.name] for part, of in self._maps.items() if sample.name in of}
-        rank_map = _read_ranks(files.pop("rank"), self._num_ranks) if "rank" in files else None
-        maps: dict[str, Any] = {part: read_grey(file) for part, file in files.items()}
-        return Prediction(sample.height, sample.width, **maps, rank_image=rank_map)
+        maps: dict[str, Any] = {}
+        for part, file in files.items():
+            maps[part] = _read_ranks(file, self._num_ranks) if part == "rank" else read_grey(file)
+            _require_upright(file, maps[part].shape, sample)
+        rank_image = maps.pop("rank", None)
+        return Prediction(sample.height, sample.width, **maps, rank_image=rank_image)
+
+
+def _require_upright(file: Path, shape: tuple[int, ...], sample: Sample) -> None:
+    """A map is stretched to its labels, as square ones must be, but never from its side."""
+    if on_its_side(shape, (sample.height, sample.width)):
+        raise CamrankError(
+            f"{file} is {shape[1]}x{shape[0]}, but {sample.image} is {sample.width}x{sample.height}"
+            "; one of them is on its side, so rotate it"
+        )
 
 
 def _files(folder: Path) -> dict[Path, str]:

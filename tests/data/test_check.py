@@ -2,6 +2,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from data.drawn import blocks, coco, photo, save, source, square, write_coco
 from PIL import Image
 
@@ -33,6 +34,13 @@ def test_the_sheet_never_replaces_a_photo(camrank, tmp_path):
     before = picture.read_bytes()
     assert camrank("check", tmp_path, "--sheet", picture, "--overwrite")[0] == 1
     assert picture.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["sheet.jpg", "sheet.png"])
+def test_the_sheet_replaces_an_earlier_sheet(camrank, tmp_path, name):
+    src = source(tmp_path / "src", GT=blocks())
+    for _ in range(2):
+        assert camrank("check", src, "--sheet", tmp_path / name, "--overwrite")[0] == 0
 
 
 def test_every_fault_is_listed_at_once(camrank, tmp_path):

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import cv2
@@ -247,3 +248,49 @@ def test_label_files_that_coco_names_are_resized_too(src, convert, refusal):
     save(src / "b.png", blocks()[::2, ::2])
     assert "--resize-labels" in refusal()
     assert np.array_equal(convert("--resize-labels").samples[1].mask(), blocks() > 0)
+
+
+def test_a_damaged_photo_does_not_enter_a_dataset(src, refusal):
+    picture = source(src, GT=blocks()) / "Imgs/a.jpg"
+    picture.write_bytes(picture.read_bytes()[:-300] + bytes(300))
+    assert "a.jpg cannot be read" in refusal()
+
+
+@pytest.mark.parametrize("folder", ["GT", "Instance"])
+def test_an_ambiguous_white_is_settled_by_an_option(src, convert, refusal, folder):
+    source(src, **{folder: blocks(1, 255)})
+    assert "--white object|ignore" in refusal()
+    assert convert("--white", "ignore").samples[0].mask().sum() == 256
+    assert convert("--white", "object", "--overwrite").samples[0].mask().sum() == 640
+
+
+def test_crowds_among_objects_are_counted_and_can_be_made_objects(src, camrank, convert, tmp_path):
+    content = coco()
+    content["annotations"][0]["iscrowd"] = 1
+    _, printed = camrank("convert", write_coco(src, content), "--output", tmp_path / "out")
+    assert re.search(r"\ninstances +1\n.*crowds \(iscrowd\) +1\n", printed, re.DOTALL)
+    (first, _) = convert("--crowds-as-objects", "--overwrite").samples
+    assert [annotation.crowd for annotation in first.annotations] == [False, False]
+
+
+def test_negatives_join_a_source(src, convert, tmp_path):
+    source(src, "a", GT=blocks())
+    source(src, "b", GT=blocks(0, 0))
+    empty = source(tmp_path, "a", seed=5, photos="empty") / "empty"
+    first, negative = convert("--negatives", empty, "--skip-empty").samples
+    assert (first.name, first.mask().sum()) == ("a", 640)
+    assert (negative.id, negative.name, negative.annotations) == (3, "negatives/a", ())
+    assert negative.image.read_bytes() == (empty / "a.jpg").read_bytes()
+
+
+def test_negatives_alone_are_a_dataset(src, camrank, tmp_path):
+    source(src, "ab", photos="")
+    assert camrank("convert", "--negatives", src, "--output", tmp_path / "out")[0] == 0
+    samples = load_dataset(tmp_path / "out").samples
+    assert [(sample.name, sample.annotations) for sample in samples] == [("a", ()), ("b", ())]
+
+
+def test_labelled_photos_are_not_taken_for_negatives(src, refusal):
+    source(src, GT=blocks())
+    assert "holds labels" in refusal("--negatives", src)
+    assert "is in the source too" in refusal("--negatives", src / "Imgs")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from data.drawn import blocks, coco, save, square, write_coco
+from data.drawn import blocks, coco, photo, save, square, write_coco
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -130,7 +130,7 @@ def test_one_stem_in_two_folders_gives_two_names(tmp_path):
     "section, change, message",
     [
         ("images", {"id": 7}, "same id"),
-        ("images", {"height": 0}, '"height" must be a whole number'),
+        ("images", {"height": 4.5}, '"height" must be a whole number'),
         ("images", {"height": 20_000, "width": 20_000}, "200 megapixels"),
         ("images", {"file_name": None}, '"file_name" must be a file name'),
         ("images", {"output_name": "../a"}, "inside a folder"),
@@ -182,3 +182,70 @@ def test_compressed_rle_is_accepted_whole_and_refused_cut(mask, scale):
     assert segmentation(encoded, *mask.shape) == encoded
     with pytest.raises(CamrankError, match="damaged"):
         segmentation(encoded | {"counts": encoded["counts"][:-1]}, *mask.shape)
+
+
+@pytest.mark.parametrize("given, read", [((1, 1), [False, False]), ((1, 0), [True, False])])
+def test_a_file_of_crowds_alone_holds_objects(tmp_path, given, read):
+    content = coco()
+    for entry, crowd in zip(content["annotations"], given, strict=True):
+        entry["iscrowd"] = crowd
+    assert [a.crowd for a in load(tmp_path, content).samples[0].annotations] == read
+
+
+@pytest.mark.parametrize("unknown", [-1, 0, "-1", "", None])
+def test_unknown_sizes_are_read_from_the_photo(tmp_path, unknown):
+    content = coco()
+    content["images"][0] |= {"height": unknown, "width": unknown}
+    content["images"][1]["width"] = unknown
+    assert load(tmp_path, content) == load(tmp_path, coco())
+
+
+def with_names(root, names, photos):
+    for name in photos:
+        save(root / name, photo())
+    content = coco()
+    for entry, name in zip(content["images"], names, strict=True):
+        entry["file_name"] = name
+    (root / "result.json").write_text(json.dumps(content))
+    return root / "result.json"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "images\\1/my moth.jpg",
+        "../../labelme/my moth.jpg",
+        "labelme/my moth.jpg",
+        "\\\\server\\share\\MY MOTH.JPG",
+        "/home/someone/images/my moth.jpg",
+        "/data/local-files/?d=my%20moth.jpg",
+        "https://example.org/bucket/my%20moth.jpg?key=a/b",
+    ],
+)
+def test_a_labellers_own_path_finds_the_photo(tmp_path, name):
+    file = with_names(tmp_path, [name, "b.jpg"], ["images/my moth.jpg", "images/b.jpg"])
+    for images in (None, tmp_path / "images"):
+        assert load_dataset(file, images=images).samples[0].image == tmp_path / "images/my moth.jpg"
+
+
+def test_one_base_name_twice_goes_by_the_longest_tail(tmp_path):
+    photos = ["images/a.jpg", "images/B/a.jpg"]
+    file = with_names(tmp_path, ["D:\\survey\\a.jpg", "D:\\survey\\B\\a.jpg"], photos)
+    assert [s.image for s in load_dataset(file).samples] == [tmp_path / name for name in photos]
+    (tmp_path / photos[1]).unlink()
+    assert not load_dataset(file).samples[1].image.exists()
+
+
+def test_the_named_folder_comes_before_a_whole_path(tmp_path):
+    names = [str(tmp_path / "old/a.jpg"), "b.jpg"]
+    file = with_names(tmp_path, names, ["old/a.jpg", "new/a.jpg", "b.jpg"])
+    assert load_dataset(file).samples[0].image == tmp_path / "old/a.jpg"
+    assert load_dataset(file, images=tmp_path / "new").samples[0].image == tmp_path / "new/a.jpg"
+
+
+def test_boxes_are_read_on_request(tmp_path):
+    content = coco()
+    content["annotations"][0] |= {"segmentation": [], "bbox": [8, 10, 16, 4]}
+    boxed, outlined = load(tmp_path, content, boxes=True).samples[0].annotations
+    assert (boxed.box, outlined.box) == ((8, 10, 24, 14), None)
+    assert rle.bbox(boxed.segmentation) == [8, 10, 16, 4]
