@@ -6,7 +6,8 @@ _NAMES = {
     "mask": "mask_images S wF meanF maxF adpF meanE maxE adpE MAE "
     "empty_images false_alarm_pixels false_alarm_images",
     "rank": "false_alarm_instances rank_images r_MAE r_MAE_background rank_MAE "
-    "AP AP50 AP75 AP_rank matched_instances rank_accuracy rank_spearman",
+    "AP AP50 AP75 AP_rank matched_instances rank_accuracy rank_spearman "
+    "timed_instances timed_out_instances time_spearman time_error_factor time_in_interval",
     "fixation": "fixation_images SIM CC EMD KLD point_images NSS AUC_J AUC_B sAUC",
     "uncertainty": "uncertainty_images error_AUROC error_AUROC_baseline AUSE AUSE_baseline "
     "quality_spearman quality_spearman_baseline raw_MAE mean_uncertainty mean_uncertainty_baseline",
@@ -26,7 +27,7 @@ IMAGE_COUNTS = {
     "point_images": "NSS",
     "uncertainty_images": "raw_MAE",
 }
-COUNTS = ("images", *IMAGE_COUNTS, "matched_instances")
+COUNTS = ("images", *IMAGE_COUNTS, "matched_instances", "timed_instances", "timed_out_instances")
 
 # What a reader needs to know of the figures, by a name that shows they were computed.
 PROTOCOL = {
@@ -37,6 +38,8 @@ PROTOCOL = {
     "r_MAE_background is the score of predicting nothing.",
     "AP": "Instances: COCO mask AP in 0..100, class-agnostic unless it names a rank; "
     "ranks are compared on instances matched at IoU 0.5.",
+    "timed_instances": "Search times: on instances matched at IoU 0.5; a time that is a lower "
+    "bound counts only where it settles the order, or shows the prediction too short.",
     "fixation_images": "Fixation maps: the MIT benchmark's definitions; EMD in cells of 32 px.",
     "point_images": "Fixation points: AUC_B and sAUC over 100 seeded splits, in steps of 0.1.",
     "uncertainty_images": "Uncertainty: AUROC and AUSE over the pooled pixels of all images; "
@@ -64,6 +67,7 @@ def in_order(names: Iterable[str]) -> list[str]:
 
 def direction(name: str) -> int:
     """1 if higher is better, -1 if lower is, and 0 for a figure that no method competes on."""
-    if name in (*COUNTS, "r_MAE_background") or name.startswith("mean_uncertainty"):
+    if name in COUNTS or name.startswith(("r_MAE_background", "mean_uncertainty", "time_in_")):
         return 0
-    return -1 if name.endswith("MAE") or name.startswith(("false_", "EMD", "KLD", "AUSE")) else 1
+    errors = ("false_", "EMD", "KLD", "AUSE", "time_error")
+    return -1 if name.endswith("MAE") or name.startswith(errors) else 1

@@ -30,6 +30,7 @@ class Outcomes:
 class Matches:
     detections: dict[int, Outcomes]  # by rank, and ANY_RANK
     ranks: np.ndarray  # (M, 3) true, predicted and expected rank of the pairs matched at IoU 0.5
+    times: np.ndarray  # (T, 5) their true time, 1 if it is a lower bound, predicted, low, high
 
 
 def match(
@@ -49,7 +50,7 @@ def match(
         evaluation.cocoDt = _coco(found, [{"score": instance.score} for instance in found])
         evaluation.evaluate()
 
-    detections, ranks = {}, []
+    detections, ranks, times = {}, [], []
     for result in filter(None, evaluation.evalImgs):
         outcomes = np.where(result["dtIgnore"], -1, result["dtMatches"] > 0).astype(np.int8)
         objects = int(np.sum(result["gtIgnore"] == 0))
@@ -59,10 +60,17 @@ def match(
             continue
         for hit in np.flatnonzero(outcomes[0] == 1):
             index = result["dtIds"][hit] - 1
-            true_rank = annotations[int(result["dtMatches"][0, hit]) - 1].rank
-            if index < len(instances) and true_rank and found[index].rank:
-                ranks.append((true_rank, found[index].rank, found[index].expected_rank))
-    return Matches(detections, np.array(ranks, float).reshape(-1, 3))
+            if index >= len(instances):
+                continue
+            true, said = annotations[int(result["dtMatches"][0, hit]) - 1], instances[index]
+            if true.rank and said.rank:
+                ranks.append((true.rank, said.rank, said.expected_rank))
+            if (true.search_time_s or 0) > 0 and (said.search_time_s or 0) > 0:
+                interval = said.search_time_interval_s or (np.nan, np.nan)
+                times.append((true.search_time_s, true.timed_out, said.search_time_s, *interval))
+    return Matches(
+        detections, np.array(ranks, float).reshape(-1, 3), np.array(times, float).reshape(-1, 5)
+    )
 
 
 def _coco(objects: Sequence[Instance | Annotation], fields: list[dict[str, Any]]) -> COCO:

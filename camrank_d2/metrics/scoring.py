@@ -15,7 +15,7 @@ from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample
 from ..prediction import Instance, Prediction, to_bytes
-from . import fixation, mask, rank, uncertainty
+from . import fixation, mask, rank, search_time, uncertainty
 from .catalogue import FAMILIES, IMAGE_COUNTS, in_order
 from .matching import match
 from .tally import ImageScores, Tally, Totals
@@ -136,7 +136,7 @@ def figures_of(totals: Totals) -> dict[str, float]:
     columns = {key: values for key in totals.columns if len(values := totals.column(key))}
     found: dict[str, float | None] = {key: values.mean() for key, values in columns.items()}
     found |= {count: len(columns[key]) for count, key in IMAGE_COUNTS.items() if key in columns}
-    for family in (mask, rank, uncertainty):
+    for family in (mask, rank, search_time, uncertainty):
         found |= family.summarise(totals)
     return {
         key: value if isinstance(value, int) else float(value)

@@ -77,10 +77,10 @@ class Tally:
         )
 
 
-def spearman(first: np.ndarray, second: np.ndarray) -> float | None:
+def spearman(first: np.ndarray, second: np.ndarray, *, rank_second: bool = True) -> float | None:
     """Rank correlation; None where it is undefined, as one side does not vary."""
     if len(first) < 2 or np.ptp(first) == 0 or np.ptp(second) == 0:
         return None
     from scipy.stats import rankdata  # half a second to import, which masks alone never need
 
-    return float(np.corrcoef(rankdata(first), rankdata(second))[0, 1])
+    return float(np.corrcoef(rankdata(first), rankdata(second) if rank_second else second)[0, 1])
