@@ -72,7 +72,7 @@ def command(
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per core.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
 ) -> None:
-    """Score masks, ranks, fixation maps and uncertainty against ground truth."""
+    """Score masks, ranks, search times, fixation maps and uncertainty against ground truth."""
     from ..metrics import details
     from ..metrics.plan import named_folders, plan
     from ..metrics.runner import run
@@ -84,9 +84,17 @@ def command(
     chosen = metrics.replace(",", " ").split()
     held = kind.value if kind else None
     jobs = plan(methods, datasets, kind=held, num_ranks=ranks, points=points or (), metrics=chosen)
-    outputs = [json, csv, markdown, latex, per_image, curves, plot, confusion]
+    # With each file, what shows that an earlier one of that name is ours to replace.
+    table_mark = rb"\A(\xef\xbb\xbf)?method,dataset,(images?|threshold|true_rank)\b"
+    outputs = [
+        (json, rb'\A(\[\s+\{\s+"method": .*\s+"dataset": .*|\{)\s+"images": \d'),
+        *((path, table_mark) for path in (csv, per_image, curves, confusion)),
+        (markdown, rb"\A\| Dataset +\| Method +\| +images \|"),
+        (latex, rb"\A\\begin\{tabular\}.*\s+\\toprule\s+Dataset & Method & images"),
+        (plot, details.PLOT_CREATOR.encode()),
+    ]
     sources = [*methods.values(), *datasets.values(), *(points or ())]
-    _claim([path for path in outputs if path], overwrite, sources)
+    _claim([(path, mark) for path, mark in outputs if path], overwrite, sources)
 
     results = [run(job, workers, bootstrap) for job in jobs]
     table = Table(results, chosen)
@@ -107,14 +115,14 @@ def command(
             write(path, results)
 
 
-def _claim(outputs: Sequence[Path], overwrite: bool, sources: Sequence[Path]) -> None:
+def _claim(outputs: Sequence[tuple[Path, bytes]], overwrite: bool, sources: Sequence[Path]) -> None:
     """Refuse before the work, not after it. Even --overwrite spares what is being scored."""
     from ..io.dataset import ANNOTATIONS
     from ..io.photos import IMAGE_SUFFIXES
     from ..io.predictions import INSTANCES, MANIFEST, TABLE
 
     taken = set()
-    for path in outputs:
+    for path, mark in outputs:
         real = path.resolve()
         if real in taken:
             raise CamrankError(f"{path} is given for two outputs; give each its own file")
@@ -123,4 +131,4 @@ def _claim(outputs: Sequence[Path], overwrite: bool, sources: Sequence[Path]) ->
         is_data |= real.suffix.lower() in IMAGE_SUFFIXES
         if is_data and any(real.is_relative_to(source.resolve()) for source in sources):
             raise CamrankError(f"{path} would be among the inputs; write it somewhere else")
-        claim_file(path, overwrite, sources)
+        claim_file(path, overwrite, sources, mark=mark)

@@ -15,6 +15,7 @@ from .rank import confusion_matrix
 from .runner import Result
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+PLOT_CREATOR = "camrank score"
 
 
 def write_per_image(path: Path, results: Sequence[Result]) -> None:
@@ -55,7 +56,9 @@ def plot_curves(path: Path, results: Sequence[Result]) -> None:
             right.set(title=dataset, xlabel="Threshold", ylabel="F", ylim=unit)
             left.legend(left.lines, [result.method for result in shown], loc="lower left")
         with atomic_write(path) as partial:
-            figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
+            figure.savefig(
+                partial, format=path.suffix[1:].lower(), dpi=150, metadata={"Creator": PLOT_CREATOR}
+            )
 
 
 def write_confusion(path: Path, results: Sequence[Result]) -> None:

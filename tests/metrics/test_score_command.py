@@ -126,10 +126,26 @@ def test_a_broken_file_is_named_from_a_worker(refusal):
     assert "g.png is not a readable image" in refusal("--pred exact --gt GT --workers 2")
 
 
-def test_an_earlier_result_is_kept(refusal):
-    Path("s.json").write_text("earlier")
-    assert "--overwrite" in refusal("--pred exact --gt GT --json s.json")
-    assert Path("s.json").read_text() == "earlier"
+@pytest.mark.parametrize(
+    "output",
+    ["--json f.json", "--csv f.csv", "--per-image f.csv", "--curves f.csv", "--markdown f.md"]
+    + [
+        "--latex f.tex",
+        "--plot f.png",
+        "--plot f.pdf",
+        "--plot f.svg",
+        "--pred blind --json f.json",
+    ],
+)
+def test_only_an_earlier_result_is_replaced_and_only_when_asked(camrank, refusal, output):
+    line, file = f"--pred exact --gt GT --workers 1 {output}", Path(output.split()[-1])
+    file.write_text('{"images": []}')
+    assert "not written by this command" in refusal(f"{line} --overwrite")
+    assert file.read_text() == '{"images": []}'
+    file.unlink()
+    assert camrank("score", *line.split())[0] == 0
+    assert "--overwrite" in refusal(line)
+    assert camrank("score", *line.split(), "--overwrite")[0] == 0
 
 
 def test_methods_and_datasets_make_one_table_in_which_names_stay_text(score):
