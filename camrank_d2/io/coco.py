@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -71,8 +72,9 @@ def flag(entry: Entry, key: str, default: bool) -> bool:
 
 
 def text(entry: Entry, key: str) -> str:
-    """A name fit to print: no control characters, and no padding."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "", str(entry.get(key) or "")).strip()
+    """A name as it would be typed: no control characters, and single plain spaces."""
+    words = unicodedata.normalize("NFC", str(entry.get(key) or "")).split()
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", "", " ".join(words)).strip()
 
 
 def file_name(entry: Entry, key: str) -> Path:

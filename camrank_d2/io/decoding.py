@@ -57,10 +57,31 @@ class Picture:
 
     def decode(self, at_least: int | None = None) -> Pixels:
         """With `at_least`, smaller where that saves time, down to that many pixels a side."""
-        if _has_deep_colour(self.image):
-            return _deep_colour(self.path)
+        if _has_deep_colour(self.image) or self._is_plain_webp():
+            return self._with_opencv()
         self.image.load()
         return self.image
+
+    def _is_plain_webp(self) -> bool:
+        """Pillow holds a WebP four times over. OpenCV reads still ones of up to 64 MB."""
+        if self.format != "WEBP" or getattr(self.image, "is_animated", False):
+            return False
+        return self.path.stat().st_size < 2**26
+
+    def _with_opencv(self) -> np.ndarray:
+        try:
+            # imread needs a third of the memory, but fails on other names and on turned TIFFs.
+            if str(self.path).isascii() and self.turn == self.orientation:
+                pixels = cv2.imread(str(self.path), cv2.IMREAD_UNCHANGED)
+            else:
+                pixels = cv2.imdecode(np.fromfile(self.path, np.uint8), cv2.IMREAD_UNCHANGED)
+        except cv2.error as error:
+            raise MemoryError if error.code == cv2.Error.StsNoMem else OSError(error.err) from error
+        if pixels is None or pixels.ndim != 3:
+            raise OSError("it is damaged or cut off")
+        for row in pixels:  # from BGR, in place
+            row[:, :3] = row[:, 2::-1]
+        return pixels
 
 
 class _Jpeg(Picture):
@@ -223,15 +244,3 @@ def _has_deep_colour(image: Any) -> bool:
     else:
         deep = image.format == "PNG" and any(";16" in tile[3] for tile in image.tile)
     return deep and image.mode in ("RGB", "RGBA")
-
-
-def _deep_colour(path: Path) -> np.ndarray:
-    try:
-        pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-    except cv2.error as error:
-        raise MemoryError if error.code == cv2.Error.StsNoMem else OSError(error.err) from error
-    if pixels is None or pixels.ndim != 3:
-        raise OSError("it is damaged or cut off")
-    for row in pixels:  # from BGR, in place
-        row[:, :3] = row[:, 2::-1]
-    return pixels

@@ -42,7 +42,8 @@ def eight_bit(values: np.ndarray, black: float, white: float) -> np.ndarray:
     """uint8 of the same shape. What is not a number is black."""
     levels = np.subtract(values, black, dtype=np.float64 if values.itemsize > 2 else np.float32)
     levels *= 255 / (white - black)
-    return np.rint(np.nan_to_num(levels, copy=False).clip(0, 255)).astype(np.uint8)
+    np.minimum(np.fmax(levels, 0, out=levels), 255, out=levels)
+    return np.rint(levels, out=levels).astype(np.uint8)
 
 
 def _without_strays(values: np.ndarray) -> tuple[float, float]:

@@ -85,7 +85,7 @@ def read_rgba(path: Path) -> np.ndarray:
     with opened(path) as picture:
         pixels = picture.decode()
         if isinstance(pixels, np.ndarray) and pixels.shape[2] == 4:
-            rgba = eight_bit(pixels, 0, 65535)
+            rgba = eight_bit(pixels, 0, np.iinfo(pixels.dtype).max)
         elif isinstance(pixels, Image.Image) and pixels.has_transparency_data:
             rgba = np.asarray(pixels.convert("RGBA"))
         else:
@@ -131,8 +131,9 @@ def _rgb(pixels: Pixels, at_least: int | None = None) -> np.ndarray:
     """(H, W, 3) uint8, reduced by a whole factor."""
     height, width = pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size[::-1]
     factor = max(min(height, width) // at_least, 1) if at_least else 1
-    if isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and factor == 1:
-        return pixels
+    plain = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and pixels.shape[2] == 3
+    if plain and factor == 1:
+        return np.asarray(pixels)
     levels = _levels(pixels, step=int((height * width / _BAND) ** 0.5) + 1)
     rgb = np.empty((-(-height // factor), -(-width // factor), 3), np.uint8)
     rows = max(_BAND // (width * factor), 1) * factor

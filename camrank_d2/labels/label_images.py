@@ -24,8 +24,10 @@ def read_regions(path: Path, white: White | None) -> np.ndarray:
     labels = read_labels(path, white)
     if labels.max() <= LARGEST_LABEL:
         return labels
-    values = np.unique(labels)
-    flat = np.unique(labels[solid(labels)])
+    values, inside = np.unique(labels), solid(labels)
+    flat = np.unique(labels[inside])
+    if len(values) > 2 * LARGEST_LABEL and (not flat.any() or inside.mean() < 1 / 4):
+        raise CamrankError(f"{path} looks like a photo; give each object one flat value, on black")
     if not flat.any() or len(values) - len(flat) <= max(int(np.count_nonzero(flat)), 2):
         return labels
     from scipy.ndimage import distance_transform_edt

@@ -110,7 +110,7 @@ def _photo_folder(src: Path, folders: dict[str, Path]) -> Path:
             raise CamrankError(f"{src} holds whole sets; give one at a time: {', '.join(inner)}")
         raise CamrankError(
             f"{src} has no COCO file and no photo folder (Imgs, Image or images); "
-            "name the photos with --images"
+            "name the photos with --images, or convert photos of nothing with --negatives"
         )
     splits = find_splits(folders["image"])
     if len(splits) > 1:

@@ -173,6 +173,12 @@ def test_smoothed_outlines_are_not_more_instances(src, convert):
     assert objects(convert()) == [(pytest.approx(area, rel=0.05), None) for area in (256, 384)]
 
 
+@pytest.mark.parametrize("picture", [photo()[..., 0], np.dstack([photo()[..., 0], blocks()])])
+def test_a_photo_is_no_instance_image(src, refusal, picture):
+    source(src, Instance=picture)
+    assert "looks like a photo" in refusal()
+
+
 def test_jpeg_instances_are_refused(src, refusal):
     save(source(src) / "Instance/a.jpg", blocks(100, 200))
     assert "export it as PNG" in refusal()

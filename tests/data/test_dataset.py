@@ -35,11 +35,11 @@ def test_plain_coco_opens_unranked_and_keeps_its_negatives(tmp_path):
 
 def test_ranks_do_not_depend_on_which_categories_a_file_holds(tmp_path):
     content = coco()
-    content["categories"] = [{"id": 1, "name": " plain\0", "rank": 3}, {"id": 9, "rank": 1}]
+    content["categories"] = [{"id": 1, "name": " in\u00a0sight\0", "rank": 3}, {"id": 9, "rank": 1}]
     content["annotations"][1]["category_id"] = 9
     dataset = load(tmp_path, content)
     assert ranks(dataset) == [3, 1]
-    assert dataset.rank_names == ("hardest", "median", "plain")
+    assert dataset.rank_names == ("hardest", "median", "in sight")
 
 
 def test_a_category_is_a_rank_only_when_told(tmp_path):

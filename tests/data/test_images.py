@@ -8,7 +8,15 @@ from data.drawn import blocks, paletted, photo, save
 from PIL import Image
 
 from camrank_d2.errors import CamrankError
-from camrank_d2.io.images import image_size, read_grey, read_labels, read_mask, read_photo, to_rgb
+from camrank_d2.io.images import (
+    image_size,
+    read_grey,
+    read_labels,
+    read_mask,
+    read_photo,
+    read_rgba,
+    to_rgb,
+)
 
 RED, GREEN, BLUE, BLACK, WHITE = (128, 0, 0), (0, 128, 0), (0, 0, 192), (0, 0, 0), (255, 255, 255)
 
@@ -87,8 +95,10 @@ def test_every_mode_gives_the_same_rgb(tmp_path, mode, name, options):
     assert found.dtype == np.uint8 and difference(found, wanted) < 0.5
 
 
-def test_what_is_transparent_is_white(tmp_path):
-    path = save(tmp_path / "a.png", np.uint8([[[9, 9, 9, 0], [9, 8, 7, 255]]]))
+@pytest.mark.parametrize("name", ["a.png", "a.webp"])
+def test_what_is_transparent_is_white(tmp_path, name):
+    path = save(tmp_path / name, np.uint8([[[9, 9, 9, 0], [9, 8, 7, 255]]]), lossless=True)
+    assert read_rgba(path)[0, :, 3].tolist() == [0, 255]
     assert read_photo(path).tolist() == [[[255, 255, 255], [9, 8, 7]]]
 
 
