@@ -4,7 +4,11 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -17,19 +21,22 @@ Result = TypeVar("Result")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
+def under_torchrun() -> bool:
+    return "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ
+
+
 def launch(
     main: Callable[[], Any], device: str, processes: int, machines: int, machine: int, url: str
 ) -> None:
     """Run `main` in each process. Unlike Detectron2's `launch`, it also runs on CPUs, on gloo."""
-    under_torchrun = "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ
-    if under_torchrun:
+    if under_torchrun():
         processes = int(os.environ["LOCAL_WORLD_SIZE"])
     if device != "cpu" and processes > torch.cuda.device_count():
         raise CamrankError(
             f"{processes} GPUs were asked for and {torch.cuda.device_count()} found; "
-            "ask for fewer, or add MODEL.DEVICE cpu to run on the processor"
+            "ask for fewer, or use the processor (train: MODEL.DEVICE cpu; predict: --device cpu)"
         )
-    if under_torchrun:
+    if under_torchrun():
         machine, local = divmod(int(os.environ["RANK"]), processes)
         machines = int(os.environ["WORLD_SIZE"]) // processes
         _work(local, main, device, processes, machines, machine, "env://")
@@ -53,6 +60,41 @@ def on_main(action: Callable[[], Result]) -> Result:
     if isinstance(outcome, CamrankError):
         raise outcome
     return outcome
+
+
+def gatherer() -> Callable[[Result], list[Result]]:
+    """A function that gives each process the values of all, however long the slowest one takes."""
+    if comm.get_world_size() == 1:
+        return lambda value: [value]
+    return partial(
+        comm.all_gather, group=distributed.new_group(backend="gloo", timeout=timedelta(days=30))
+    )
+
+
+@contextmanager
+def stopping_once() -> Iterator[Callable[[], None]]:
+    """The first stop signal raises KeyboardInterrupt, unless the yielded function has been called.
+
+    Later ones are ignored: under a launcher, one Ctrl-C reaches each process twice.
+    """
+    is_held = False
+
+    def hold_on() -> None:
+        nonlocal is_held
+        is_held = True
+
+    def stop(*_: object) -> None:
+        if not is_held:
+            hold_on()
+            raise KeyboardInterrupt
+
+    signals = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, stop) for number in signals}
+    try:
+        yield hold_on
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def share_buffers(model: nn.Module) -> None:

@@ -36,15 +36,18 @@ def to_prediction(
     )
     instances = []
     for row, box in enumerate(boxes):  # one at a time, so that memory does not grow with them
-        if (soft := next(masks, None)) is not None:
-            mask = _resize(soft, height, width) > 0.5
-        else:
+        if (soft := next(masks, None)) is None:
             mask, (x0, y0, x1, y1) = np.zeros((height, width), bool), np.rint(box).astype(int)
             mask[y0:y1, x0:x1] = True
-        if mask.any():
+            runs = rle.encode(mask)
+        elif _shrinks(soft, height, width):
+            runs = rle.encode(_resize(soft, height, width) > 0.5)
+        else:
+            runs = rle.encode_enlarged(soft.float().cpu().numpy(), height, width)
+        if rle.area(runs):
             ranks = tuple(map(float, probs[row])) if rank_names and probs[row].any() else None
             score = float(found.scores[row])
-            instances.append(Instance(rle.encode(mask), tuple(box.tolist()), score, ranks))
+            instances.append(Instance(runs, tuple(box.tolist()), score, ranks))
     instances.sort(key=lambda instance: -instance.score)
     strong = sum(instance.score >= score_threshold for instance in instances)
     return Prediction(
@@ -58,7 +61,11 @@ def to_prediction(
     )
 
 
+def _shrinks(values: Tensor, height: int, width: int) -> bool:
+    return max(height, width) < max(values.shape)
+
+
 def _resize(values: Tensor, height: int, width: int) -> np.ndarray:
-    mode = cv2.INTER_AREA if max(height, width) < max(values.shape) else cv2.INTER_LINEAR
+    mode = cv2.INTER_AREA if _shrinks(values, height, width) else cv2.INTER_LINEAR
     resized = cv2.resize(values.float().cpu().numpy(), (width, height), interpolation=mode)
     return np.clip(resized, 0, 1, out=resized)

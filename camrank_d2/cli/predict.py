@@ -1,5 +1,9 @@
 """`camrank predict`."""
 
+import math
+import os
+from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +13,18 @@ from ..errors import CamrankError
 from .model_options import Backbone, Model, Overwrite
 
 
+class Maps(str, Enum):
+    all = "all"
+    found = "found"
+    none = "none"
+
+
 def command(
     inputs: Annotated[
         list[Path],
-        typer.Argument(metavar="INPUT...", help="Photos, folders, a dataset or a COCO file."),
+        typer.Argument(
+            metavar="INPUT...", help="Photos, videos, folders, a dataset or a COCO file."
+        ),
     ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the results.")],
     model: Model = "small",
@@ -29,38 +41,79 @@ def command(
     ] = None,
     precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     backbone: Backbone = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Search a large photo in tiles, for small animals.")
+    ] = False,
+    maps: Annotated[Maps, typer.Option(help="Which photos get full-size maps.")] = Maps.all,
+    frames_per_second: Annotated[
+        float, typer.Option(min=0.001, max=1000, help="How many frames of a video to look at.")
+    ] = 1.0,
+    copy_found: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Copy the files with an animal to here.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with a stopped run, or add new files to one.")
+    ] = False,
     overwrite: Overwrite = False,
+    num_gpus: Annotated[
+        int, typer.Option(min=1, help="Processes on each machine; with --device cpu, on gloo.")
+    ] = 1,
+    num_machines: Annotated[int, typer.Option(min=1)] = 1,
+    machine_rank: Annotated[int, typer.Option(min=0, help="This machine's number.")] = 0,
+    dist_url: Annotated[str, typer.Option(help="tcp://FIRST_MACHINE:PORT")] = "auto",
 ) -> None:
-    """Find, outline and rank the camouflaged objects in photos."""
-    from ..io.dataset import given_dataset
-    from ..io.folders import check_folder, claim_folder
-    from ..io.photos import find_photos
+    """Find, outline and rank the camouflaged objects in photos and videos."""
+    from ..io.copying import check_target
+    from ..io.folders import check_folder, is_prediction_folder, locked
+    from ..io.inputs import find_inputs
+    from ..io.resuming import can_resume
 
-    dataset = given_dataset(inputs)
-    photos = [(s.name, s.image) for s in dataset.samples] if dataset else find_photos(inputs)
-    if not overwrite and output.exists():
-        check_folder(output, False, inputs)  # refuse before the seconds that loading takes
-
-    from ..inference.batch import predict_into
-    from ..inference.predictor import Predictor
-
-    predictor = Predictor(
-        model,
-        device=device,
-        outputs=None if only is None else [name.strip() for name in only.split(",")],
-        score_threshold=score_threshold,
-        precision=precision,
-        backbone=backbone,
-    )
-    if dataset and not dataset.category_ids(predictor.about.rank_names):
+    if resume and overwrite:
         raise CamrankError(
-            f"{inputs[0]}: its categories are neither one nor the model's ranks, so the results "
-            "cannot have its ids; give the folder of its photos instead"
+            "--resume keeps earlier results and --overwrite removes them; choose one"
         )
-    claim_folder(output, overwrite, inputs, command="predict")
-    failures = predict_into(output, predictor, photos, dataset)
-    for _, reason in failures:
-        typer.echo(f"error: {reason}", err=True)
-    done = len(photos) - len(failures)
-    typer.echo(f"Predicted {done} of {len(photos)} photos. Open {output / 'report.html'}")
-    raise typer.Exit(1 if failures else 0)
+    if not math.isfinite(frames_per_second):
+        raise typer.BadParameter("--frames-per-second must be a number")
+    if copy_found:
+        check_target(copy_found, inputs, output)
+    if machine_rank == 0 and os.environ.get("RANK", "0") == "0":
+        with locked(output):  # refuse before the seconds that loading takes
+            if not (resume and can_resume(output)):
+                if resume and is_prediction_folder(output) and (output / "preview").is_dir():
+                    raise CamrankError(
+                        f"{output} holds no record of its run, so it cannot be resumed; "
+                        "choose another folder"
+                    )
+                check_folder(output, overwrite, inputs)
+    files = find_inputs(inputs)
+
+    import torch
+
+    from ..distributed import launch, under_torchrun
+    from ..inference.survey import Survey, run_survey
+
+    is_shared = under_torchrun() or num_gpus * num_machines > 1
+    if is_shared and device is None:
+        device = "cuda" if num_gpus > 1 or torch.cuda.is_available() else "cpu"
+    options = {
+        "device": device,
+        "outputs": None if only is None else [name.strip() for name in only.split(",")],
+        "score_threshold": score_threshold,
+        "precision": precision,
+        "backbone": backbone,
+        "thorough": thorough,
+    }
+    survey = Survey(
+        inputs,
+        files,
+        output,
+        model,
+        options,
+        maps.value,
+        frames_per_second,
+        copy_found,
+        resume,
+        overwrite,
+    )
+    kind = "cuda" if is_shared and device != "cpu" else "cpu"
+    launch(partial(run_survey, survey), kind, num_gpus, num_machines, machine_rank, dist_url)

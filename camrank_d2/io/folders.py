@@ -19,6 +19,7 @@ from ..errors import CamrankError
 
 MANIFEST = ".camrank-files.json"  # {"command": ..., "files": [...]}
 JOURNAL = ".camrank-journal"  # files whose lines start with a photo's files, as JSON, and a tab
+SETTINGS = f"{JOURNAL}/settings.json"  # of a run that can be resumed
 LOCK = ".camrank-lock"
 DECISIONS = "decisions.jsonl"  # a person's work, which no command removes
 PREDICT, EVALUATE = "predict", "train"  # the commands that make prediction folders
@@ -100,7 +101,8 @@ def check_folder(
         return set()
     if not path.is_dir():
         raise CamrankError(f"{path} is a file; the output must be a folder")
-    if all(f.name in _NO_OBSTACLE or f.name.endswith(".partial") for f in path.iterdir()):
+    held = (*path.glob(f"{JOURNAL}/*"), *(f for f in path.iterdir() if f.name != JOURNAL))
+    if all(f.name in _NO_OBSTACLE or f.name.endswith(".partial") for f in held):
         return set()
     given, root = {file.resolve() for file in inputs}, path.resolve()
     if root in given:
@@ -121,7 +123,7 @@ def check_folder(
     if maker in (PREDICT, EVALUATE):
         require_ours(path, PREDICTION_TABLES)
     if not overwrite:
-        more = ", or --resume to continue them" if maker == PREDICT else ""
+        more = ", or --resume to continue them" if (path / SETTINGS).is_file() else ""
         raise CamrankError(
             f"{path} holds earlier results; choose another folder, "
             f"or pass --overwrite to replace them{more}"
@@ -178,9 +180,8 @@ def new_folder(
 
 def is_prediction_folder(path: Path) -> bool:
     """Whether `path` holds predictions, finished or interrupted."""
-    if (path / JOURNAL).is_dir() or _has_predictions(path):
-        return True
-    return (path / MANIFEST).is_file() and (path / "preview").is_dir()
+    is_begun = (path / JOURNAL).is_dir() or (path / "preview").is_dir()
+    return _has_predictions(path) or (is_begun and (path / MANIFEST).is_file())
 
 
 def not_ours(path: Path) -> CamrankError:
@@ -201,8 +202,8 @@ def remove(root: Path, names: Iterable[str]) -> None:
         folder = Path(name).parent
         if folder not in inside:  # a link may lead out of the result
             inside[folder] = (root / folder).resolve().is_relative_to(root.resolve())
-        if inside[folder] and not (root / name).is_dir():
-            (root / name).unlink(missing_ok=True)
+        if inside[folder] and os.path.isfile(root / name):  # noqa: PTH113 (a name may be too long)
+            (root / name).unlink()
     folders = {above for last in inside if inside[last] for above in (last, *last.parents)}
     for folder in sorted(folders - {Path()}, reverse=True):
         with suppress(OSError):

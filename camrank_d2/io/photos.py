@@ -3,17 +3,22 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..errors import CamrankError
+from .decoding import RAW_SUFFIXES
 from .folders import is_prediction_folder
 
-# HEIC is listed so that such a photo is reported as unreadable, not passed over as a stray file.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-    | {".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm", ".pbm"}
+    | {".avif", ".heic", ".heif", ".jp2", ".ppm", ".pgm", ".pbm", ".hif"}
+    | RAW_SUFFIXES
 )
+_MADE_WITH_RAW = (".jpg", ".jpeg", ".heic", ".heif", ".hif")
+# Besides dot files: what archivers, network disks and Windows leave on a card.
+_HIDDEN: tuple[str, ...] = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+_HIDDEN += ("lost+found", "Thumbs.db", "desktop.ini")
 
 
 def fold(name: str) -> str:
@@ -21,23 +26,41 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def images_under(folder: Path) -> list[Path]:
-    """Image files at any depth, sorted, without hidden files and prediction folders."""
-    found: list[Path] = []
+def walk(folder: Path, onerror: Callable[[OSError], None]) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder at any depth with its files' names, without hidden ones and our predictions."""
     visited = set()
-    for parent, folders, files in os.walk(folder, onerror=_raise, followlinks=True):
+    for parent, folders, files in os.walk(folder, onerror=onerror, followlinks=True):
         here = Path(parent)
-        visited.add(here.resolve())
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if not name.startswith((".", "__MACOSX", "@eaDir"))
-            and not is_prediction_folder(here / name)
-            and (here / name).resolve() not in visited
-        ]
-        paths = (here / name for name in files if not name.startswith("."))
-        found += (path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(found)
+        if (real := here.resolve()) in visited or (visited and is_prediction_folder(here)):
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+        yield here, [name for name in files if not name.startswith(_HIDDEN)]
+
+
+def images_under(folder: Path) -> list[Path]:
+    """Sorted, and without a RAW file that lies beside its JPEG."""
+    paths = (str(here / name) for here, names in walk(folder, _raise) for name in names)
+    images = {path for path in paths if split_suffix(path)[1] in IMAGE_SUFFIXES}
+    return sorted(map(Path, images - raw_twins(images).keys()))
+
+
+def raw_twins(sources: Iterable[str]) -> dict[str, str]:
+    """For each RAW file, the JPEG or HEIC that the camera saved with it, if that is there."""
+    raws, made = {}, {}
+    for source in sources:
+        stem, suffix = split_suffix(source)
+        if suffix in RAW_SUFFIXES:
+            raws[source] = fold(stem)
+        elif suffix in _MADE_WITH_RAW:
+            made[fold(stem)] = source
+    return {raw: made[stem] for raw, stem in raws.items() if stem in made}
+
+
+def split_suffix(source: str) -> tuple[str, str]:
+    stem, suffix = os.path.splitext(source)  # noqa: PTH122 (a Path for each file takes seconds)
+    return stem, suffix.lower()
 
 
 def find_photos(inputs: Sequence[Path]) -> list[tuple[str, Path]]:
@@ -48,7 +71,7 @@ def find_photos(inputs: Sequence[Path]) -> list[tuple[str, Path]]:
             raise CamrankError(f"{given}: no such file or folder")
         paths = images_under(given) if given.is_dir() else [given]
         if not paths:
-            raise CamrankError(f"{given} holds no photos (JPEG, PNG, TIFF, WebP, BMP)")
+            raise CamrankError(f"{given} holds no photos")
         for path in paths:
             photos.setdefault(path.parent.resolve() / path.name, path)
     return list(zip(unique_names(list(photos)), photos.values(), strict=True))

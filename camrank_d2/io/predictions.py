@@ -2,64 +2,46 @@
 
 mask/ fixation/ uncertainty/   <name>.png, probability x 255
 rank/                          <name>.png, values 0..K with a palette
-preview/                       <name>.jpg, the small pictures of the report
+preview/ layers/               the pictures of the report
 instances.json                 COCO results, with the candidates below the threshold
-instances.csv                  a row per instance
-prediction.json                the manifest: written last, so it marks a finished folder
+prediction.json                the manifest, which marks a folder that can be opened
+*.csv, megadetector.json       made from those two, and from a person's decisions
+
+Both JSON files hold an item a line, in one order, so that they can be read without being held.
 """
 
 import json
 import os
-import shutil
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from .. import rle
-from ..drawing import rank_colours, views
+from ..drawing import rank_colours
 from ..errors import CamrankError
-from ..prediction import MAPS, Instance, ModelInfo, Prediction, to_bytes
-from .folders import atomic_write
+from ..prediction import MAPS, ModelInfo, Prediction, to_bytes
+from .entries import FAILED, SKIPPED, Entry, Json, Omitted, from_json, names_of, to_json
+from .folders import JOURNAL, atomic_write, remove
 from .images import read_grey, read_photo
-from .tables import write_csv
+from .inputs import common_folder, fingerprint
+from .journal import Journal
+from .png import encode_png
+from .previews import PREVIEWS as PREVIEWS
+from .previews import pictures
+from .recurring import recurring_groups, scene_of
+from .survey_tables import TABLE as TABLE
+from .survey_tables import Summary, write_tables
+from .videos import read_pixels
 
 MANIFEST = "prediction.json"
 INSTANCES = "instances.json"
-TABLE = "instances.csv"
-PREVIEWS = "preview"
-FORMAT_VERSION = 1
-PREVIEW_SIDE = 384
-
-
-@dataclass(frozen=True)
-class Found:
-    """An instance, without its pixels."""
-
-    score: float
-    rank: int | None
-    expected_rank: float | None
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What the manifest says of one photo."""
-
-    name: str
-    image_id: int | str
-    file_name: str
-    height: int
-    width: int
-    outputs: tuple[str, ...]  # those written, among MAPS, "instances" and "rank"
-    views: tuple[str, ...]  # the parts of the preview, left to right
-    found: tuple[Found, ...]  # at or above the score threshold, best first
-    mean_uncertainty: float | None
+FORMAT_VERSION = 2
+_LISTS = {FAILED: "failures", SKIPPED: "skipped"}
 
 
 class PredictionWriter:
@@ -76,7 +58,7 @@ class PredictionWriter:
         self._category_ids = category_ids or [count + 1, *range(1, count + 1)]
         self.root = Path(root)
         self.about = about
-        self._pending = self.root / ".pending"
+        self.journal = Journal(self.root)
 
     def add(
         self,
@@ -85,46 +67,55 @@ class PredictionWriter:
         photo_path: Path | None,
         outputs: Prediction,
         photo: np.ndarray | None = None,
+        *,
+        maps: str = "all",
+        **facts: Any,
     ) -> Entry:
-        """Write one photo's files. `photo`, (H, W, 3) RGB at any scale, spares decoding it."""
-        written = [kind for kind in MAPS if getattr(outputs, kind) is not None]
-        for kind in written:
-            # OpenCV's PNG defaults are tuned for speed, unlike Pillow's.
-            png = cv2.imencode(".png", to_bytes(getattr(outputs, kind)))[1]
-            self._new_file(kind, f"{name}.png").write_bytes(png.data)
-        ranked = outputs.instances and tuple(found for found in outputs.instances if found.rank)
-        if (rank_map := replace(outputs, instances=ranked).rank_map) is not None:
-            image = Image.fromarray(rank_map)
-            image.putpalette(bytes(sum(rank_colours(len(outputs.rank_names)), (0, 0, 0))))
-            image.save(self._new_file("rank", f"{name}.png"), "PNG", compress_level=1, bits=8)
-            written.append("rank")
-        file_name = name
-        if photo_path is not None:
-            file_name = str(PurePosixPath(name).with_name(Path(photo_path).name))
-        file_name = os.fsencode(file_name).decode(errors="replace")  # disks hold names of any bytes
-        if outputs.instances is not None:
-            self._set_aside(name, image_id, file_name, outputs)
-            written.append("instances")
+        """Write one photo's files. Maps are enlarged to the photo's size, if they are smaller.
 
+        `photo`, (H, W, 3) RGB at any scale, spares decoding it. `maps` is "all", "found" or "none".
+        `facts` are fields of `Entry`.
+        """
+        if Path(name).anchor or ".." in Path(name).parts:
+            raise CamrankError(f"{name!r} would land outside {self.root}: use a relative name")
         if photo is None:
             if photo_path is None:
                 raise ValueError("add() needs photo_path or photo")
             photo = read_photo(Path(photo_path))
-        parts = views(photo, outputs, PREVIEW_SIDE)
-        preview = Image.fromarray(np.hstack(list(parts.values())))
-        preview.save(self._new_file(PREVIEWS, f"{name}.jpg"), "JPEG", quality=82, subsampling=0)
-
-        return Entry(
+        source = "" if photo_path is None else str(Path(photo_path).absolute())
+        name, file_name = names_of(name, source, facts.get("frame"))
+        if "fingerprint" not in facts:
+            is_file = Path(source).is_file()
+            facts["fingerprint"] = fingerprint(Path(source) if is_file else photo)
+        files, shown = pictures(photo, outputs)
+        mask, uncertainty = outputs.mask, outputs.uncertainty
+        entry = Entry(
             name,
             image_id,
             file_name,
             int(outputs.height),
             int(outputs.width),
-            tuple(written),
-            tuple(parts),
-            tuple(_summary(instance) for instance in outputs.instances or ()),
-            None if outputs.uncertainty is None else float(outputs.uncertainty.mean(dtype=float)),
+            () if outputs.instances is None else ("instances",),
+            outputs.instances or (),
+            outputs.candidates,
+            doubt=None if outputs.doubt is None else float(outputs.doubt),
+            mask_share=None if mask is None else np.count_nonzero(mask > 0.5) / mask.size,
+            mean_uncertainty=None if uncertainty is None else float(uncertainty.mean(dtype=float)),
+            shown=shown,
+            scene=scene_of(photo) if outputs.instances else None,
+            source=source,
+            **facts,
         )
+        if maps in ("all", entry.status):
+            pngs = dict(_map_files(outputs))
+            files |= {(kind, ".png"): png for kind, png in pngs.items()}
+            entry = replace(entry, outputs=(*pngs, *entry.outputs))
+        else:
+            entry = replace(entry, maps_left_out=True)
+        self.journal.add(
+            entry, {f"{kind}/{name}{end}": data for (kind, end), data in files.items()}
+        )
+        return entry
 
     def finish(
         self, entries: Iterable[Entry], failures: Iterable[tuple[str | Path, str]] = ()
@@ -134,11 +125,44 @@ class PredictionWriter:
         for key in ("name", "image_id"):
             if len({getattr(entry, key) for entry in entries}) < len(entries):
                 raise ValueError(f"each entry needs its own {key}")
+        folders = (Path(entry.source).parent for entry in entries if entry.source)
+        omitted = [Omitted(str(file), Path(file).name, FAILED, why) for file, why in failures]
+        self.publish(entries, omitted, common_folder(folders))
+
+    def publish(self, entries: Iterable[Entry], omitted: list[Omitted], inputs: Path) -> Summary:
+        """`finish` for entries that are in order, and can be gone through twice.
+
+        `inputs` is the folder that their paths start from.
+        """
         self.root.mkdir(parents=True, exist_ok=True)
-        if with_instances := [entry for entry in entries if "instances" in entry.outputs]:
-            self._write_results(with_instances)
-            self._write_table(with_instances)
-        manifest = {
+        groups = recurring_groups(entries)
+        first = next(iter(entries), None)
+        has_objects = first is not None and "instances" in first.outputs
+        head = json.dumps(self._head(omitted, inputs))
+        with ExitStack() as stack:
+            add_image = stack.enter_context(
+                _list_file(self.root / MANIFEST, head[:-1] + ', "images": [', "]}")
+            )
+            if has_objects:
+                add_result = stack.enter_context(_list_file(self.root / INSTANCES, "[", "]"))
+            for row, entry in enumerate(entries):
+                image, results = to_json(entry)
+                image["path"] = _relative(entry.source, str(inputs)) or entry.file_name
+                image.pop("scene", None)
+                if entry.found:
+                    image["recurring"] = [groups.get((row, n)) for n in range(len(entry.found))]
+                add_image(image)
+                ids = {"image_id": entry.image_id, "file_name": entry.file_name}
+                for result in results:
+                    add_result(
+                        ids | {"category_id": self._category_ids[result["rank"] or 0]} | result
+                    )
+            # The old manifest must never be read with the new objects.
+            remove(self.root, [MANIFEST])
+        return PredictionFolder(self.root).write_tables()
+
+    def _head(self, omitted: list[Omitted], inputs: Path) -> Json:
+        head: Json = {
             "camrank_format": FORMAT_VERSION,
             "model": {
                 "name": self.about.name,
@@ -146,136 +170,172 @@ class PredictionWriter:
                 "trained_on": {kind: list(data) for kind, data in self.about.trained_on.items()},
                 "score_threshold": float(self.about.score_threshold),
             },
-            "images": [asdict(entry) for entry in entries],
-            "failures": [{"file": str(file), "reason": str(reason)} for file, reason in failures],
+            "inputs": str(inputs),
         }
-        with atomic_write(self.root / MANIFEST) as path:
-            path.write_text(json.dumps(manifest), encoding="utf-8")
-        if self._pending.exists():
-            shutil.rmtree(self._pending)
-
-    def _new_file(self, folder: str, name: str) -> Path:
-        if Path(name).anchor or ".." in Path(name).parts:
-            raise CamrankError(f"{name!r} would land outside {self.root}: use a relative name")
-        path = self.root / folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path
-
-    def _set_aside(
-        self, name: str, image_id: int | str, file_name: str, outputs: Prediction
-    ) -> None:
-        """Keep COCO results on the disk until `finish`: their masks would add up in memory."""
-        results = [
-            {"image_id": image_id, "file_name": file_name}
-            | {"category_id": self._category_ids[instance.rank or 0], **_result(instance)}
-            for instance in (*(outputs.instances or ()), *outputs.candidates)
-        ]
-        self._new_file(self._pending.name, f"{name}.json").write_text(json.dumps(results))
-
-    def _results(self, entry: Entry) -> list[dict[str, Any]]:
-        return json.loads((self._pending / f"{entry.name}.json").read_bytes())
-
-    def _write_results(self, entries: list[Entry]) -> None:
-        results = (result for entry in entries for result in self._results(entry))
-        with atomic_write(self.root / INSTANCES) as path, path.open("w") as file:
-            file.write("[")
-            for index, result in enumerate(results):
-                file.write((",\n" if index else "\n") + json.dumps(result))
-            file.write("\n]\n")
-
-    def _write_table(self, entries: list[Entry]) -> None:
-        names = self.about.rank_names
-        header = ["file_name", "instance", "score", "rank", "rank_name", "expected_rank"]
-        header += [f"p_rank_{rank}" for rank in range(1, len(names) + 1)]
-
-        def rows() -> Iterator[list[Any]]:
-            for entry in entries:
-                for number, result in enumerate(self._results(entry)[: len(entry.found)], 1):
-                    row = [entry.file_name, number, round(result["score"], 4)]
-                    if rank := result["rank"]:
-                        row += [rank, names[rank - 1], round(result["expected_rank"], 3)]
-                        row += [round(prob, 4) for prob in result["rank_probs"]]
-                    row += [""] * (len(header) - len(row))
-                    box = [round(side, 1) for side in result["bbox"]]
-                    yield [*row, *box, rle.area(result["segmentation"])]
-
-        write_csv(self.root / TABLE, [*header, "x", "y", "width", "height", "area_px"], rows())
+        with suppress(ValueError):  # there is no way between two of Windows' drives
+            head["inputs_from_here"] = os.path.relpath(inputs, self.root.resolve())
+        for status, key in _LISTS.items():
+            head[key] = [
+                {"file": each.source, "file_name": each.file_name, "reason": each.reason}
+                for each in sorted(omitted)
+                if each.status == status
+            ]
+        return head
 
 
-def _summary(instance: Instance) -> Found:
-    expected = instance.expected_rank
-    return Found(float(instance.score), instance.rank, expected and float(expected))
+def _map_files(outputs: Prediction) -> Iterator[tuple[str, bytes]]:
+    """One at a time: at 200 megapixels, each takes 200 MB."""
+    for kind in MAPS:
+        if (values := getattr(outputs, kind)) is not None:
+            yield kind, encode_png(cv2.resize(to_bytes(values), (outputs.width, outputs.height)))
+    if (ranks := outputs.rank_map) is not None:
+        palette = bytes(sum(rank_colours(len(outputs.rank_names)), (0, 0, 0)))
+        yield "rank", encode_png(ranks, palette)
 
 
-def _result(instance: Instance) -> dict[str, Any]:
-    x0, y0, x1, y1 = map(float, instance.box)
-    return {
-        **asdict(_summary(instance)),
-        "rank_probs": None
-        if instance.rank_probs is None
-        else list(map(float, instance.rank_probs)),
-        "bbox": [x0, y0, x1 - x0, y1 - y0],
-        "segmentation": instance.segmentation,
-    }
+def _relative(source: str, inputs: str) -> str:
+    return source.removeprefix(inputs.rstrip(os.sep) + os.sep).replace(os.sep, "/")
 
 
-def _instance(result: dict[str, Any]) -> Instance:
-    x, y, width, height = result["bbox"]
-    probs = result["rank_probs"]
-    box = (x, y, x + width, y + height)
-    return Instance(result["segmentation"], box, result["score"], probs and tuple(probs))
+@contextmanager
+def _list_file(path: Path, opening: str, closing: str) -> Iterator[Any]:
+    """Yield a function that adds an item to a JSON list, on a line of its own."""
+    with atomic_write(path) as partial, partial.open("w") as file:
+        file.write(opening)
+        comma = ""
+
+        def add(item: Json) -> None:
+            nonlocal comma
+            file.write(f"{comma}\n{json.dumps(item)}")
+            comma = ","
+
+        yield add
+        file.write(f"\n{closing}\n")
 
 
-def _entry(image: dict[str, Any]) -> Entry:
-    fields: dict[str, Any] = {key: tuple(image[key]) for key in ("outputs", "views")}
-    fields["found"] = tuple(Found(**found) for found in image["found"])
-    return Entry(**image | fields)
+def _read_list(path: Path, key: str | None = None) -> Iterator[Any]:
+    """A JSON file without the items of its list, which may be under a `key`; then each item."""
+    with path.open("rb") as file:
+        opening, line = file.readline().rstrip(), file.readline()
+        if not (opening.endswith(b"[") and line.startswith((b'{"', b"]"))):
+            file.seek(0)  # format 1, or laid out anew by an editor
+            whole = json.load(file)
+            yield whole
+            yield from whole[key] if key else whole
+            return
+        yield json.loads(opening + (b"]}" if key else b"]"))
+        while not line.startswith(b"]"):
+            yield json.loads(line.rstrip(b",\r\n"))
+            line = file.readline()
 
 
 class PredictionFolder:
-    """Reads a finished prediction folder."""
+    """Reads a prediction folder. Going through it gives its entries, without holding them."""
 
     def __init__(self, root: Path) -> None:
         self.root = Path(root)
         path = self.root / MANIFEST
         if not path.is_file():
-            raise CamrankError(
-                f"{self.root} has no {MANIFEST}: give a folder that `camrank predict` has finished"
-            )
-        try:
-            manifest = json.loads(path.read_bytes())
-            if (version := manifest["camrank_format"]) != FORMAT_VERSION:
-                raise CamrankError(
-                    f"{path} has format {version}, not {FORMAT_VERSION}: "
-                    "update camrank_d2, or predict again"
-                )
-            model = manifest["model"]
+            remedy = "give a folder that `camrank predict` has finished"
+            if (self.root / JOURNAL).is_dir():
+                remedy = "its run is not finished; wait for it, or run it again with --resume"
+            raise CamrankError(f"{self.root} has no {MANIFEST}: {remedy}")
+        with _naming_damage(path):
+            head = next(_read_list(path, "images"))
+            if (version := head["camrank_format"]) not in (1, FORMAT_VERSION):
+                raise CamrankError(f"{path} has format {version}: update camrank_d2 to open it")
+            model = head["model"]
             self.about = ModelInfo(**model | {"rank_names": tuple(model["rank_names"])})
-            self.entries = tuple(_entry(image) for image in manifest["images"])
-            self.failures = tuple((item["file"], item["reason"]) for item in manifest["failures"])
-        except (ValueError, KeyError, TypeError) as error:
-            raise CamrankError(f"{path} is damaged ({error!r}): predict again") from error
-        self._by_name = {entry.name: entry for entry in self.entries}
-        self.names = tuple(self._by_name)
+            self.omitted = tuple(
+                Omitted(o["file"], o.get("file_name", Path(o["file"]).name), status, o["reason"])
+                for status, key in _LISTS.items()
+                for o in head.get(key, ())
+            )
+            self._inputs, self._from_here = head.get("inputs", "."), head.get("inputs_from_here")
+        self.failures, self.skipped = (
+            tuple((each.source, each.reason) for each in self.omitted if each.status == status)
+            for status in _LISTS
+        )
+
+    def __iter__(self) -> Iterator[Entry]:
+        results, result = self._items(INSTANCES), None
+        for image in self._items(MANIFEST, "images"):
+            own = []
+            with _naming_damage(self.root / MANIFEST):
+                image_id, looked = image["image_id"], "instances" in image["outputs"]
+            with _naming_damage(self.root / INSTANCES):
+                while looked and (result := result or next(results, None)) is not None:
+                    if result["image_id"] != image_id:
+                        break
+                    own.append(result)
+                    result = None
+                entry = from_json(image, own)
+            yield entry
+        if result is not None:
+            raise CamrankError(f"{self.root / INSTANCES} is not in the order of {MANIFEST}")
+
+    @cached_property
+    def entries(self) -> tuple[Entry, ...]:
+        return tuple(self)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._by_name)
+
+    def entry(self, name: str) -> Entry:
+        if name not in self._by_name:
+            raise CamrankError(f"{self.root} has no prediction for {name!r}: predict that photo")
+        return self._by_name[name]
 
     def read(self, name: str) -> Prediction:
         """One photo's outputs. Maps come back in steps of 1/255."""
-        if name not in self._by_name:
-            raise CamrankError(f"{self.root} has no prediction for {name!r}: predict that photo")
-        entry = self._by_name[name]
+        entry = self.entry(name)
+        if entry.maps_left_out:
+            raise CamrankError(f"{self.root} lacks the maps of {name!r}: predict with --maps all")
         maps: dict[str, Any] = {
             kind: self._map(kind, entry) for kind in MAPS if kind in entry.outputs
         }
-        looked = "instances" in entry.outputs
-        results = tuple(self._instances.get(entry.image_id, ())) if looked else ()
         return Prediction(
             entry.height,
             entry.width,
             **maps,
-            instances=results[: len(entry.found)] if looked else None,
-            candidates=results[len(entry.found) :],
+            instances=entry.found if "instances" in entry.outputs else None,
+            candidates=entry.candidates,
             rank_names=self.about.rank_names,
+            doubt=entry.doubt,
         )
+
+    def relative(self, source: str) -> str:
+        """A file's `path` in the tables."""
+        return _relative(source, self._inputs)
+
+    def source(self, entry: Entry) -> Path:
+        """An entry's photo or video: where it was, or where it is if it moved with this folder."""
+        places = [Path(entry.source)] if entry.source else []
+        if self._from_here:
+            places.append((self.root / self._from_here / entry.path).resolve())
+        if found := next(filter(Path.is_file, places), None):
+            return found
+        raise CamrankError(f"{entry.source or entry.path} is not there; put the photos back")
+
+    def pixels(self, entry: Entry, at_least: int | None = None) -> np.ndarray:
+        """The photo or frame: (H, W, 3) uint8 RGB."""
+        return read_pixels(self.source(entry), entry.frame_time_s, at_least)
+
+    def write_tables(self) -> Summary:
+        """Write the CSV files and megadetector.json, with the decisions made so far."""
+        has_objects = (self.root / INSTANCES).is_file()
+        return write_tables(self.root, self.about, self, self.omitted, self.relative, has_objects)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Entry]:
+        return {entry.name: entry for entry in self.entries}
+
+    def _items(self, name: str, key: str | None = None) -> Iterator[Json]:
+        with _naming_damage(self.root / name):
+            items = _read_list(self.root / name, key)
+            next(items)
+            yield from items
 
     def _map(self, kind: str, entry: Entry) -> np.ndarray:
         path = self.root / kind / f"{entry.name}.png"
@@ -284,13 +344,10 @@ class PredictionFolder:
             raise CamrankError(f"{path} is no longer {entry.width}x{entry.height}: predict again")
         return grey / np.float32(255)
 
-    @cached_property
-    def _instances(self) -> dict[int | str, list[Instance]]:
-        path = self.root / INSTANCES
-        by_image = defaultdict(list)
-        try:
-            for result in json.loads(path.read_bytes()):
-                by_image[result["image_id"]].append(_instance(result))
-        except (ValueError, KeyError, TypeError) as error:
-            raise CamrankError(f"{path} is damaged ({error!r}): predict again") from error
-        return by_image
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise CamrankError(f"{path} is damaged ({error!r}): predict again") from error

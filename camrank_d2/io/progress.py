@@ -1,7 +1,7 @@
 """A progress bar for long work."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,5 +13,17 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
         return items
     from rich import console, progress
 
-    screen = console.Console(stderr=True)
-    return progress.track(items, description, total, console=screen, transient=True)
+    def shown() -> Iterator[Item]:
+        columns = ("{task.description}", progress.BarColumn(), progress.MofNCompleteColumn())
+        with progress.Progress(
+            *columns,
+            progress.TimeRemainingColumn(),
+            "left",
+            console=console.Console(stderr=True),
+            transient=True,
+            refresh_per_second=4,
+            speed_estimate_period=600,  # one video can take minutes
+        ) as bar:
+            yield from bar.track(items, total, description=description)
+
+    return shown()

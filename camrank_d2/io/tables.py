@@ -1,18 +1,31 @@
 """Tables that open right in a spreadsheet."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .folders import atomic_write
 
+Row = Iterable[object]
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write UTF-8 with the mark that Excel needs. None is an empty cell; numbers stay numbers."""
+
+@contextmanager
+def csv_file(path: Path, header: Row) -> Iterator[Callable[[Row], object]]:
+    """Yield a function that adds a row. None is an empty cell; numbers stay numbers.
+
+    The file is UTF-8 with the mark that Excel needs.
+    """
     with atomic_write(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        yield lambda row: writer.writerow(map(_cell, row))
+
+
+def write_csv(path: Path, header: Row, rows: Iterable[Row]) -> None:
+    with csv_file(path, header) as add:
+        for row in rows:
+            add(row)
 
 
 def _cell(value: object) -> object:

@@ -116,7 +116,7 @@ def test_only_the_files_of_an_interrupted_prediction_are_removed(tmp_path):
     write(tmp_path, "outside.png")
     listed = ["mask/x/a.png", "rank/x/a.png", "preview/x/a.jpg", "../outside.png"]
     write(out, f"{JOURNAL}/0.jsonl", text=json.dumps(listed) + '\t{}\n["mask/mi')
-    with pytest.raises(CamrankError, match="--overwrite.*--resume"):
+    with pytest.raises(CamrankError, match="--overwrite"):
         predict_into(out)
     predict_into(out, overwrite=True, inputs=[tmp_path])
     assert set(visible(out)) == {"mask/mine.png", "preview/mine.jpg"}

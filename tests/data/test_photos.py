@@ -16,9 +16,11 @@ def touch(root, *names):
 
 def test_nested_photos_are_found_and_strays_are_not(tmp_path):
     touch(tmp_path, "a.JPG", "day 1/v1.2.tiff", "day 1/蟹.webp", "notes.txt", "._a.JPG")
-    touch(tmp_path, ".cache/x.png", "__MACOSX/y.png", "out/prediction.json", "out/mask/a.png")
+    touch(tmp_path, ".cache/x.png", "__MACOSX/y.png", "out/mask/a.png", "a.CR2", "b.nef")
+    (tmp_path / "out/prediction.json").write_text('{"camrank_format": 1}')
+    (tmp_path / "day 1/prediction.json").write_text("[]")  # another tool's
     (tmp_path / "day 1/loop").symlink_to(tmp_path)
-    assert [name for name, _ in find_photos([tmp_path])] == ["a", "v1.2", "蟹"]
+    assert [name for name, _ in find_photos([tmp_path])] == ["a", "b", "v1.2", "蟹"]
 
 
 def test_a_named_file_is_kept_once(tmp_path):

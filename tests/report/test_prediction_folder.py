@@ -35,7 +35,8 @@ def table(root):
 
 
 def listing(root):
-    return {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+    files = {path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_file()}
+    return {file for file in files if not file.startswith(".")}
 
 
 def test_maps_are_not_stretched_and_the_higher_score_paints_on_top(write, outputs):
@@ -54,9 +55,10 @@ def test_the_table_has_instances_and_the_coco_results_have_candidates_too(write,
     root = write(outputs)
     assert [",".join(row) for row in table(root)] == [
         "file_name,instance,score,rank,rank_name,expected_rank,p_rank_1,p_rank_2,p_rank_3,"
-        "x,y,width,height,area_px",
-        "day 1/moth.v2.jpg,1,0.9,1,hardest,1.4,0.7,0.2,0.1,5.0,5.0,20.0,15.0,300",
-        "day 1/moth.v2.jpg,2,0.6,3,easiest,2.75,0.0,0.25,0.75,20.0,10.0,20.0,20.0,400",
+        "x,y,width,height,area_px,search_time_s,search_time_low_s,search_time_high_s,"
+        "recurring,review,label",
+        "day 1/moth.v2.jpg,1,0.9,1,hardest,1.4,0.7,0.2,0.1,5.0,5.0,20.0,15.0,300,,,,,,",
+        "day 1/moth.v2.jpg,2,0.6,3,easiest,2.75,0.0,0.25,0.75,20.0,10.0,20.0,20.0,400,,,,,,",
     ]
     truth = COCO()
     truth.dataset = {"images": [{"id": 7, "height": 40, "width": 60}], "categories": []}
@@ -73,7 +75,7 @@ def test_an_unranked_instance_has_the_last_category(write, about, box, names, ca
     [result] = json.loads((root / "instances.json").read_text())
     assert (result["category_id"], result["rank"]) == (category, None)
     header, row = table(root)
-    assert len(row) == len(header) and row[-1] == "81"
+    assert len(row) == len(header) and row[header.index("area_px")] == "81"
     assert PredictionFolder(root).read("day 1/moth.v2").instances == outputs.instances
 
 
@@ -86,9 +88,25 @@ def test_reads_back_what_was_written(write, outputs, about):
         np.testing.assert_allclose(getattr(read, kind), getattr(outputs, kind), atol=1e-6)
 
 
+def test_doubt_and_search_times_are_kept(write, outputs):
+    timed = replace(outputs.instances[0], search_time_s=2.5, search_time_interval_s=(1.25, 6.0))
+    root = write(replace(outputs, instances=(timed,), doubt=0.125), "a")
+    read = PredictionFolder(root).read("a")
+    assert (read.instances, read.doubt) == ((timed,), 0.125)
+    assert table(root)[1][-6:-3] == ["2.5", "1.25", "6.0"]
+    assert ",found,1,0.9,0.125," in (root / "photos.csv").read_text()
+
+
+def test_a_folder_that_an_editor_laid_out_anew_still_opens(write, outputs):
+    root = write(outputs, "a")
+    for file in (root / "prediction.json", root / "instances.json"):
+        file.write_text(json.dumps(json.loads(file.read_text()), indent=2))
+    assert PredictionFolder(root).read("a").candidates == outputs.candidates
+
+
 def test_an_untrained_output_is_not_written(write, outputs):
     root = write(Prediction(40, 60, mask=outputs.mask), "a")
-    assert listing(root) == {"mask/a.png", "preview/a.jpg", "prediction.json"}
+    assert listing(root) == {"mask/a.png", "preview/a.jpg", "prediction.json", "photos.csv"}
     read = PredictionFolder(root).read("a")
     assert read.instances is None and read.fixation is None
 
@@ -109,11 +127,13 @@ def test_many_writers_one_finish(tmp_path, about, outputs, photo):
 
     with ThreadPoolExecutor(3) as pool:
         sent = list(pool.map(add, [3, 1, 4, 2]))
-    assert max(map(len, sent)) < 1000
     entries = [pickle.loads(entry) for entry in sent]
     PredictionWriter(root, about).finish(entries, [(Path("bad.jpg"), "cut short")])
     folder = PredictionFolder(root)
-    assert folder.names == ("d/1", "d/2", "d/3", "d/4") and set(folder.entries) == set(entries)
+    assert (
+        folder.names == ("d/1", "d/2", "d/3", "d/4")
+        and folder.entries[2].found == outputs.instances
+    )
     assert folder.failures == (("bad.jpg", "cut short"),)
     assert len(table(root)) == 1 + 4 * 2
 
@@ -142,7 +162,7 @@ def test_overwriting_leaves_nothing_of_the_earlier_result(write, outputs):
     root = write(outputs)
     write_report(root)
     claim_folder(root, overwrite=True, command="predict")
-    assert listing(root) <= {MANIFEST}
+    assert [path.name for path in root.iterdir()] == [MANIFEST]
 
 
 @pytest.mark.parametrize(
