@@ -6,7 +6,7 @@ of an earlier line. A decision holds its objects' own masks, so it outlives the 
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,10 +17,11 @@ from pycocotools import mask as coco_mask
 
 from ..errors import CamrankError
 from ..prediction import Instance
+from .folders import DECISIONS
 
-DECISIONS = "decisions.jsonl"
 FORMAT_VERSION = 1
 ACCEPTED, REJECTED, ADDED = "accepted", "rejected", "added"
+LONGEST_LABEL = 200
 _SAME_OBJECT = 0.7  # IoU of boxes, for when another model has outlined the photo since
 
 
@@ -110,15 +111,9 @@ class Decisions:
                 for line in file:
                     self._read(line)
 
-    def __iter__(self) -> Iterator[Decision]:
-        return (history[-1][1] for history in self._history.values() if history)
-
     def of(self, photo: Photo) -> Decision | None:
-        return self._latest(photo)[1]
-
-    def version(self, photo: Photo) -> int:
-        """The action that gave a photo its decision, or 0."""
-        return self._latest(photo)[0]
+        history = self._history.get(key_of(photo)) or self._history.get(_name(photo))
+        return history[-1][1] if history else None
 
     def add(self, decisions: Sequence[Decision]) -> int:
         """Returns the action's number, once it is on the disk."""
@@ -129,10 +124,6 @@ class Decisions:
         if keys is None or any(self._history[key][-1][0] != action for key in keys):
             raise CamrankError("That cannot be undone, because the photo has been changed since.")
         return self._append({"undo": action})
-
-    def _latest(self, photo: Photo) -> tuple[int, Decision | None]:
-        history = self._history.get(_key(photo)) or self._history.get(_name(photo))
-        return history[-1] if history else (0, None)
 
     def _append(self, action: dict[str, Any]) -> int:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -169,14 +160,14 @@ class Decisions:
             for key in self._keys.pop(action["undo"], ()):
                 self._history[key].pop()
             return
-        # Copies of one photo share a key.
-        decisions = {_key(decision): decision for decision in map(_from_json, action["photos"])}
+        decisions = {key_of(decision): decision for decision in map(_from_json, action["photos"])}
         self._keys[number] = list(decisions)
         for key, decision in decisions.items():
             self._history.setdefault(key, []).append((number, decision))
 
 
-def _key(photo: Photo) -> object:
+def key_of(photo: Photo) -> object:
+    """Equal for copies of a photo, which share their decisions."""
     return photo.fingerprint or _name(photo)
 
 

@@ -1,5 +1,6 @@
 """What the report shows of a photo: a clean preview, its maps as layers, and outlines as paths."""
 
+from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
 
@@ -35,7 +36,9 @@ def pictures(
         for kind in ("mask", *RAMPS)
         if (values := getattr(outputs, kind)) is not None
     }
-    shown: dict[str, Any] = {"outlines": outlines(outputs)}
+    outlines = [outline(found) for found in outputs.instances or ()]
+    outlines += [outline(found, _CANDIDATE_CELLS) for found in shown_candidates(outputs.candidates)]
+    shown: dict[str, Any] = {"outlines": outlines}
     if (mask := maps.pop("mask", None)) is not None:
         step = (outputs.width / mask.shape[1], outputs.height / mask.shape[0])
         shown["mask"] = _path(mask > 127, (0, 0), step)
@@ -43,18 +46,15 @@ def pictures(
     if maps:
         files[LAYERS, ".png"], shown["layers"] = _layers(maps), list(maps)
     if outputs.instances or (outputs.instances is None and shown.get("mask")):
-        preview = _jpeg(shrink(photo, _FOUND_SIDE), 80)
+        preview = jpeg(shrink(photo, _FOUND_SIDE), 80)
     else:
         preview = _small_jpeg(photo, _EMPTY_BYTES - sum(map(len, files.values())))
     return files | {(PREVIEWS, ".jpg"): preview}, shown
 
 
-def outlines(outputs: Prediction) -> list[str]:
-    """SVG paths of the instances, then of the best candidates."""
-    weak = [found for found in outputs.candidates if found.score >= LEAST_SCORE]
-    return [outline(found) for found in outputs.instances or ()] + [
-        outline(found, _CANDIDATE_CELLS) for found in weak[:_MOST_CANDIDATES]
-    ]
+def shown_candidates(candidates: Sequence[Instance]) -> list[Instance]:
+    """Those that the report's slider can bring up."""
+    return [found for found in candidates[:_MOST_CANDIDATES] if found.score >= LEAST_SCORE]
 
 
 def outline(instance: Instance, cells: int = _CELLS) -> str:
@@ -98,7 +98,7 @@ def _layers(maps: dict[str, np.ndarray]) -> bytes:
     return file.getvalue()
 
 
-def _jpeg(photo: np.ndarray, quality: int) -> bytes:
+def jpeg(photo: np.ndarray, quality: int) -> bytes:
     file = BytesIO()
     Image.fromarray(photo).save(file, "JPEG", quality=quality)
     return file.getvalue()
@@ -106,7 +106,7 @@ def _jpeg(photo: np.ndarray, quality: int) -> bytes:
 
 def _small_jpeg(photo: np.ndarray, most_bytes: int) -> bytes:
     photo = shrink(photo, _EMPTY_SIDE)
-    while len(jpeg := _jpeg(photo, 65)) > most_bytes and max(photo.shape) > _MAP_SIDE:
-        share = 0.95 * (max(most_bytes, 0) / len(jpeg)) ** 0.5
+    while len(encoded := jpeg(photo, 65)) > most_bytes and max(photo.shape) > _MAP_SIDE:
+        share = 0.95 * (max(most_bytes, 0) / len(encoded)) ** 0.5
         photo = shrink(photo, max(int(share * max(photo.shape)), _MAP_SIDE))
-    return jpeg
+    return encoded

@@ -1,26 +1,26 @@
 """`report.html`: a prediction folder as a page that opens offline.
 
-The page holds a line of JSON per photo and builds one screenful of rows at a time. Its pictures
-are the folder's own previews, so it outlives the photos and moves with the folder.
+The page holds every photo's figures and outlines as JSON, and draws one screenful at a time. Its
+pictures are the folder's own previews, so it outlives the photos and moves with the folder.
 """
 
 import math
-import os
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from ..drawing import RAMPS, UNRANKED, VIEWS, Colour, rank_colours
-from ..io.folders import atomic_write, new_folder
-from ..io.predictions import PREVIEWS, Entry, PredictionFolder, PredictionWriter
+from ..drawing import RAMPS, UNRANKED, rank_colours
+from ..io.decisions import LONGEST_LABEL, Decisions
+from ..io.folders import new_folder
+from ..io.predictions import PredictionFolder, PredictionWriter
+from ..io.previews import LEAST_SCORE
 from ..metrics.catalogue import COUNTS
 from ..prediction import Prediction
+from .pages import REPORT, css, write_page
+from .rows import Fields, describe, describe_unread, layers_of
 
-REPORT = "report.html"
+_CHUNK = 200  # photos whose outlines the page parses at once
 
 
 class Score(NamedTuple):
@@ -31,20 +31,30 @@ class Score(NamedTuple):
 
 # The scores that are shown for each photo, and that the page can sort by.
 PHOTO_SCORES = {
-    "S": Score("S", "outline: structure measure", True),
-    "MAE": Score("MAE", "outline: mean error", False),
-    "r_MAE": Score("r_MAE", "rank map: mean error", False),
-    "CC": Score("CC", "fixation: correlation", True),
-    "false_alarm_pixels": Score("false alarms", "empty photos: share of pixels marked", False),
+    "S": Score("S", "How like the true mask the mask is in structure, from 0 to 1", True),
+    "MAE": Score("MAE", "The mask's mean error over the pixels", False),
+    "r_MAE": Score("r_MAE", "The rank map's mean error over the pixels", False),
+    "CC": Score("CC", "The fixation map's correlation with people's gaze", True),
+    "false_alarm_pixels": Score(
+        "false alarms", "The share of an empty photo that is marked", False
+    ),
 }
 HEADLINE_SCORES = PHOTO_SCORES | {
-    "AP": Score("AP", "objects: average precision", True),
-    "error_AUROC": Score("error_AUROC", "uncertainty: finds wrong pixels", True),
+    "AP": Score("AP", "The objects' average precision, from 0 to 100", True),
+    "error_AUROC": Score("error_AUROC", "How well uncertainty picks out the wrong pixels", True),
 }
 BASELINES = {
-    "r_MAE": ("predicting nothing", "r_MAE_background"),
-    "error_AUROC": ("2p(1 − p)", "error_AUROC_baseline"),
+    "r_MAE": ("Predicting nothing", "r_MAE_background"),
+    "error_AUROC": ("The mask's own probability", "error_AUROC_baseline"),
 }
+LAYERS = {
+    "instances": ("Outlines", "Each object on its own. One that a person rejected is dashed."),
+    "mask": ("Mask", "A dashed white line round all pixels that seem part of a hidden object."),
+    "fixation": ("Fixation", "Where people's eyes are likely to land. Brighter is likelier."),
+    "uncertainty": ("Uncertainty", "Where the mask is likely to be wrong. Brighter is likelier."),
+}
+_OUTPUTS = {kind: title for kind, (title, _) in LAYERS.items()}
+_OUTPUTS |= {"rank": "Rank", "search_time": "Search time"}
 
 
 def write_report(
@@ -57,86 +67,75 @@ def write_report(
     `per_image_scores` is keyed by the entries' names; `summary` holds the scores of the whole set.
     """
     folder = PredictionFolder(root)
-    entries = folder.entries
-    scores = {name: _finite(values) for name, values in (per_image_scores or {}).items()}
-    photos = [_photo(entry, scores.get(entry.name, {})) for entry in entries]
-    counts = Counter(found.rank for entry in entries for found in entry.found)
-    names = folder.about.rank_names
-    ranks = [("unranked" if names else "object", UNRANKED)]
-    ranks += zip(names, rank_colours(len(names)), strict=True)
-
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"css": _css, "figure": _figure}
-    page = environment.get_template(REPORT).render(
-        about=folder.about,
-        failures=folder.failures,
-        photos=photos,
-        orders=_orders(photos),
-        outputs={kind for entry in entries for kind in entry.outputs},
-        views=[view for view in VIEWS if any(view in entry.views for entry in entries)],
-        ranks=[
-            {"name": name, "colour": _css(colour), "count": counts[rank or None]}
-            for rank, (name, colour) in enumerate(ranks)
-        ],
-        labels=[
-            *((key, score.label) for key, score in PHOTO_SCORES.items()),
-            ("hardest", "lowest expected rank"),
-            ("uncertainty", "mean uncertainty"),
-        ],
-        ramps=RAMPS,
-        previews=PREVIEWS,
-        summary=_finite(summary or {}),
-        headlines=HEADLINE_SCORES,
-        baselines=BASELINES,
-    )
-    with atomic_write(folder.root / REPORT) as path:
-        path.write_text(page, encoding="utf-8", errors="replace")
+    context = page_context(folder, Decisions(root), per_image_scores or {}, summary or {})
+    write_page(folder.root / REPORT, REPORT, **context)
     return folder.root / REPORT
 
 
-def _photo(entry: Entry, scores: Mapping[str, float]) -> dict[str, Any]:
-    values = {key: scores[key] for key in PHOTO_SCORES if key in scores}
-    if entry.mean_uncertainty is not None:
-        values["uncertainty"] = entry.mean_uncertainty
-    if expected := [found.expected_rank for found in entry.found if found.expected_rank]:
-        values["hardest"] = min(expected)
+def page_context(
+    folder: PredictionFolder,
+    decisions: Decisions,
+    per_image_scores: Mapping[str, Mapping[str, float]],
+    summary: Mapping[str, float],
+    editing: bool = False,
+) -> dict[str, Any]:
+    """What the template needs. The photos are read from the disk as the page is written."""
+    present = {"instances"} if editing else set()  # whole once the photos have been read
+
+    def photos() -> Iterator[tuple[Fields, Fields]]:
+        for entry in folder:
+            present.update(layers_of(entry))
+            scores = _finite(per_image_scores.get(entry.name, {}))
+            shown = {key: scores[key] for key in PHOTO_SCORES if key in scores}
+            yield describe(entry, decisions.of(entry), shown)
+        for omitted in folder.omitted:
+            yield describe_unread(omitted, folder.relative(omitted.source))
+
+    about = folder.about
+    ranks = [("object", UNRANKED)]
+    ranks += zip(about.rank_names, rank_colours(len(about.rank_names)), strict=True)
+    values = [
+        (key, score.label, f"Worst {score.label} first", 1 if score.higher_is_better else -1)
+        for key, score in PHOTO_SCORES.items()
+    ]
+    values.append(("uncertainty", "mean uncertainty", "Least certain first", -1))
     return {
-        "file": entry.file_name,
-        "url": quote(os.fsencode(entry.name)),
-        "size": (entry.width, entry.height),
-        "outputs": entry.outputs,
-        "views": entry.views,
-        "found": [(found.rank or 0, round(found.score, 2)) for found in entry.found],
-        "values": {key: round(value, 6) for key, value in values.items()},
+        "about": about,
+        "editing": editing,
+        "chunks": _chunks(photos()),
+        "present": present,
+        "settings": {
+            "editing": editing,
+            "since": decisions.actions,
+            "longestLabel": LONGEST_LABEL,
+            "chunk": _CHUNK,
+            "threshold": about.score_threshold,
+            "ranks": [{"name": name, "colour": css(colour)} for name, colour in ranks],
+            "values": [
+                dict(zip(("key", "label", "order", "sign"), v, strict=True)) for v in values
+            ],
+        },
+        "least_score": min(LEAST_SCORE, math.floor(100 * about.score_threshold) / 100),
+        "layers": LAYERS,
+        "outputs": _OUTPUTS,
+        "ramps": RAMPS,
+        "summary": {key: _figure(key, value) for key, value in _finite(summary).items()},
+        "headlines": HEADLINE_SCORES,
+        "baselines": BASELINES,
     }
 
 
-def _orders(photos: list[dict[str, Any]]) -> list[tuple[str, str, int]]:
-    """The orders that some photo has a value for: key, label, and 1 if the lowest comes first."""
-    orders = [
-        (key, f"Worst {score.label} first", 1 if score.higher_is_better else -1)
-        for key, score in PHOTO_SCORES.items()
-    ]
-    orders += [("uncertainty", "Least certain first", -1), ("hardest", "Hardest to spot first", 1)]
-    present = {key for photo in photos for key in photo["values"]}
-    return [order for order in orders if order[0] in present]
+def _chunks(photos: Iterator[tuple[Fields, Fields]]) -> Iterator[Iterable[tuple[Fields, ...]]]:
+    """Rows and details, for some photos at a time."""
+    while chunk := list(islice(photos, _CHUNK)):
+        yield zip(*chunk, strict=True)
 
 
 def _finite(scores: Mapping[str, float]) -> dict[str, float]:
     return {k: float(v) for k, v in scores.items() if v is not None and math.isfinite(v)}
 
 
-def _css(colour: Colour) -> str:
-    return "#" + bytes(colour).hex()
-
-
-def _figure(value: float, key: str) -> str:
+def _figure(key: str, value: float) -> str:
     if key.startswith("AP"):
         return f"{value:.1f}"
     return f"{value:,.0f}" if key in COUNTS else f"{value:.3f}"
@@ -146,7 +145,7 @@ def save_prediction(prediction: Prediction, folder: Path, name: str, overwrite: 
     """A prediction folder for one photo, with its report."""
     source = prediction.source
     assert prediction.about is not None
-    with new_folder(folder, overwrite, [source] if source else []) as staging:
+    with new_folder(folder, overwrite, [source] if source else [], command="predict") as staging:
         writer = PredictionWriter(staging, prediction.about)
         writer.finish([writer.add(name, 1, source, prediction, photo=prediction.photo)])
         write_report(staging)

@@ -1,9 +1,13 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from camrank_d2 import rle
+from camrank_d2.io.inputs import fingerprint
+from camrank_d2.io.predictions import PredictionWriter
 from camrank_d2.prediction import Instance, ModelInfo, Prediction
 
 RANKS = ("hardest", "median", "easiest")
@@ -72,3 +76,30 @@ def outputs(box):
 @pytest.fixture(scope="session")
 def photo():
     return np.full((40, 60, 3), (90, 120, 60), np.uint8)
+
+
+@pytest.fixture
+def survey(tmp_path, about, outputs, box):
+    """The prediction folder of two sites. The five photos of north/ have the same stump."""
+    stump = box(40, 2, 58, 20, 0.55, (0.1, 0.1, 0.8))
+    moth = replace(outputs.instances[0], search_time_s=4.2, search_time_interval_s=(2.0, 8.0))
+    # Its likeliest rank is the easiest, though its expected rank is below the median one's.
+    torn = replace(box(5, 5, 25, 20, 0.8, (0.45, 0.0, 0.55)), search_time_s=6.0)
+    median = box(5, 5, 25, 20, 0.7, (0.0, 0.6, 0.4))
+    photos = {f"north/{n}": ((stump,), (), n / 100) for n in range(1, 5)} | {
+        "north/5": ((median, stump), (), 0.05),
+        "south/empty": ((), (), 0.3),
+        "south/faint": ((), (box(5, 5, 25, 20, 0.3, (0.6, 0.3, 0.1)),), 0.9),
+        "south/moth": ((moth, outputs.instances[1]), outputs.candidates, 0.6),
+        "south/torn": ((torn,), (), 0.2),
+    }
+    writer, entries = PredictionWriter(tmp_path / "out", about), []
+    for number, (name, (found, weak, doubt)) in enumerate(photos.items(), 1):
+        path = tmp_path / "photos" / f"{name}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.tile(np.arange(number, number + 60, dtype=np.uint8), (40, 1))).save(path)
+        own = replace(outputs, instances=found, candidates=weak, doubt=doubt)
+        facts = {"fingerprint": fingerprint(path), "taken_at": f"2024-05-0{number} 12:00:00"}
+        entries.append(writer.add(name, number, path, own, **facts))
+    writer.finish(entries, [(tmp_path / "photos/south/cut.jpg", "it is cut short")])
+    return writer.root

@@ -49,7 +49,7 @@ def test_undo_goes_back_a_step_at_a_time(tmp_path, box):
     decisions.undo(second)
     assert Decisions(tmp_path).of(photo()).kept == [Judged(box(0, 0, 9, 9, 1), "added", "é")]
     decisions.undo(first)
-    assert list(Decisions(tmp_path)) == []
+    assert Decisions(tmp_path).of(photo()) is None
 
 
 def test_a_kill_at_any_byte_loses_only_the_line_in_flight(tmp_path):
@@ -61,7 +61,7 @@ def test_a_kill_at_any_byte_loses_only_the_line_in_flight(tmp_path):
     for end in (*range(start, len(whole), 13), len(whole) - 1):
         decisions.path.write_bytes(whole[:end])
         Decisions(tmp_path).add([decide(photo("3"), True, [])])
-        kept = "".join(decision.fingerprint for decision in Decisions(tmp_path))
+        kept = "".join(name for name in "123" if Decisions(tmp_path).of(photo(name)))
         assert kept == ("123" if end == len(whole) - 1 else "13")
 
 
