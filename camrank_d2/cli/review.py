@@ -1,0 +1,58 @@
+"""`camrank review`."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .model_options import Backbone
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ..inference.predictor import Predictor
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder from `camrank predict`.")],
+    images: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the photos are, if they have moved.")
+    ] = None,
+    model: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="The model that outlines the boxes you draw.")
+    ] = "small",
+    backbone: Backbone = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 0,
+    launch: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser.")] = True,
+) -> None:
+    """Check and correct a model's results in the browser."""
+    from ..io.folders import locked
+    from ..io.predictions import PredictionFolder
+    from ..report.reviewing import Review
+    from ..report.server import serve
+
+    @cache  # most photos need no box, so the review does not wait for torch
+    def predictor() -> "Predictor":
+        from ..inference.predictor import Predictor
+
+        return Predictor(model, backbone=backbone)
+
+    def outline(photo: "np.ndarray", box: Sequence[float]) -> "np.ndarray":
+        return predictor().outline(photo, box)
+
+    def announce(address: str) -> None:
+        typer.echo(f"Reviewing at {address}\nPress Ctrl-C here when you have finished.")
+        if launch:
+            typer.launch(address)
+
+    PredictionFolder(folder)  # refuse any other folder before a lock is made in it
+    with locked(folder):
+        review = Review(folder, outline, images)
+        serve(review, port, announce)
+    decisions = [review.decisions.of(entry) for entry in review.entries]
+    checked = sum(decision.checked for decision in decisions if decision)
+    typer.echo(f"\n{checked:,} of {len(decisions):,} photos are checked.")
+    if checked:
+        typer.echo(f"The tables in {folder} show your decisions.")
