@@ -28,7 +28,10 @@ def command(
     output: Annotated[Path, Option(help="The dataset folder to write.")],
     src: Annotated[
         Path | None,
-        Argument(help="A folder with Imgs and GT, Fix, Instance or Rank; or a COCO file."),
+        Argument(
+            help="A folder with Imgs and GT, Fix, Instance or Rank; a COCO file; "
+            "or a prediction folder that you have reviewed."
+        ),
     ] = None,
     negatives: Annotated[
         list[Path] | None, Option(help="A folder of photos with nothing in them. May be repeated.")
@@ -58,7 +61,7 @@ def command(
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
 ) -> None:
-    """Make a dataset from folders of label images, or from COCO JSON."""
+    """Make a dataset from folders of label images, COCO JSON or reviewed predictions."""
     from ..labels.convert import convert
     from ..labels.readers import SourceOptions
     from ..labels.summary import summary

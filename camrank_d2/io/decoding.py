@@ -70,7 +70,7 @@ class Picture:
 
     def _with_opencv(self) -> np.ndarray:
         try:
-            # imread needs a third of the memory, but fails on other names and on turned TIFFs.
+            # imread does not hold the file, but fails on other names and on turned TIFFs.
             if str(self.path).isascii() and self.turn == self.orientation:
                 pixels = cv2.imread(str(self.path), cv2.IMREAD_UNCHANGED)
             else:
@@ -147,7 +147,7 @@ class _Raw(Picture):
             exif.load_from_fp(self.file)
             return exif
         exif = Image.Exif()
-        with suppress(_library("rawpy", self.path).LibRawError, *DAMAGE):
+        with suppress(library("rawpy", self.path).LibRawError, *DAMAGE):
             exif = Image.open(BytesIO(self.raw.extract_thumb().data)).getexif()
         if not exif and (taken := self.raw.other.timestamp) > datetime(1980, 1, 1):
             exif[ExifTags.Base.DateTime] = f"{taken:%Y:%m:%d %H:%M:%S}"
@@ -208,7 +208,7 @@ def _picture(path: Path, file: BinaryIO) -> Iterator[Picture]:
         if ExifTags.Base.DNGVersion not in getattr(image, "tag_v2", ()):
             yield Picture(image, path)
             return
-    rawpy = _library("rawpy", path)
+    rawpy = library("rawpy", path)
     try:
         with rawpy.imread(str(path)) as raw:
             yield _Raw(raw, path, file)
@@ -223,12 +223,13 @@ def _picture(path: Path, file: BinaryIO) -> Iterator[Picture]:
 def _add_plugin(brands: bytes, path: Path) -> None:
     if b"avi" in brands:
         if not import_module("PIL.features").check("avif"):  # conda-forge's Pillow lacks it
-            _library("pillow_avif", path)
+            library("pillow_avif", path)
     elif brands.startswith((b"he", b"mif1", b"msf1")):
-        _library("pi_heif", path).register_heif_opener()
+        library("pi_heif", path).register_heif_opener()
 
 
-def _library(name: str, path: Path) -> ModuleType:
+def library(name: str, path: Path) -> ModuleType:
+    """Import one of the optional libraries, for the file that needs it."""
     try:
         return import_module(name)
     except ImportError:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import CamrankError
 from . import exif
-from .decoding import _library
+from .decoding import library
 from .images import read_photo
 
 VIDEO_SUFFIXES = frozenset(
@@ -81,7 +81,7 @@ def read_pixels(path: Path, time_s: float | None = None, at_least: int | None = 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    av = _library("av", path)
+    av = library("av", path)
     try:
         with av.open(f"file:{path}", container_options=_FORMATS) as container:
             if (stream := container.streams.best("video")) is None or not stream.codec_context:

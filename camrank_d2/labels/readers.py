@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import CamrankError
 from ..io.dataset import ANNOTATIONS, Dataset, Sample, crowds_as_objects, load_dataset
 from ..io.findings import Findings
+from ..io.folders import is_prediction_folder
 from ..io.images import image_size, read_grey, read_mask
 from ..io.label_values import White
 from ..io.photos import find_photos, fold
@@ -18,6 +19,7 @@ from ..ranks import DEFAULT_NUM_RANKS, rank_names
 from . import label_images
 from .fitting import fitted, fitted_file
 from .layouts import find_folders, find_splits, pair_files, subfolders
+from .reviewed import read_reviewed
 
 
 @dataclass(frozen=True)
@@ -30,20 +32,22 @@ class SourceOptions:
     white: White | None = None  # what 255 means beside small numbers, where a file does not show it
     crowds_as_objects: bool = False
     boxes: bool = False  # a COCO annotation may have a box in place of an outline
-    scratch: Path | None = None  # where labels that are scaled or rewritten are kept
+    scratch: Path | None = None  # for the labels and frames that have to be written anew
 
 
 def read_source(
     src: Path, options: SourceOptions | None = None, findings: Findings | None = None
 ) -> Dataset:
-    """Label folders, a COCO file or a dataset. The samples point at the user's own files.
+    """Label folders, a COCO file, a dataset or reviewed predictions. No file is copied.
 
     With `findings`, an image with a fault is recorded and left out, not raised.
     """
     options, found = options or SourceOptions(), findings or Findings()
     if not src.exists():
         raise CamrankError(f"{src}: no such file or folder")
-    if coco_file := _coco_file(src):
+    if is_prediction_folder(src):
+        dataset = read_reviewed(src, options.images, options.scratch, found)
+    elif coco_file := _coco_file(src):
         dataset = load_dataset(
             coco_file,
             images=options.images,

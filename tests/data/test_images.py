@@ -170,6 +170,21 @@ def test_a_heat_map_is_not_taken_for_its_brightness(tmp_path):
         read_grey(save(tmp_path / "f.png", blocks(RED, BLUE)))
 
 
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_a_cut_off_16_bit_colour_file_is_named(tmp_path, suffix):
+    data = cv2.imencode(suffix, photo().astype(np.uint16) * 257)[1]
+    data[: len(data) // 2].tofile(tmp_path / f"cut{suffix}")
+    with pytest.raises(CamrankError, match=f"cut{suffix}"):
+        read_photo(tmp_path / f"cut{suffix}")
+
+
+def test_a_webp_that_is_damaged_inside_is_named(tmp_path):
+    data = save(tmp_path / "a.webp", photo()).read_bytes()
+    (tmp_path / "a.webp").write_bytes(data[:30].ljust(len(data), b"\xff"))
+    with pytest.raises(CamrankError, match=r"a\.webp"):
+        read_photo(tmp_path / "a.webp")
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
 @pytest.mark.parametrize("kept", [0, 0.01, 0.6])
 def test_a_cut_off_file_is_named(tmp_path, suffix, kept):
