@@ -63,6 +63,7 @@ def command(
     dist_url: Annotated[str, typer.Option(help="tcp://FIRST_MACHINE:PORT")] = "auto",
 ) -> None:
     """Find, outline and rank the camouflaged objects in photos and videos."""
+    from ..inference.startup import quick_imports
     from ..io.copying import check_target
     from ..io.folders import check_folder, is_prediction_folder, locked
     from ..io.inputs import find_inputs
@@ -87,10 +88,11 @@ def command(
                 check_folder(output, overwrite, inputs)
     files = find_inputs(inputs)
 
-    import torch
+    with quick_imports():
+        import torch
 
-    from ..distributed import launch, under_torchrun
-    from ..inference.survey import Survey, run_survey
+        from ..distributed import launch, under_torchrun
+        from ..inference.survey import Survey, run_survey
 
     is_shared = under_torchrun() or num_gpus * num_machines > 1
     if is_shared and device is None:
