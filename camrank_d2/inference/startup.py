@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 _COMPILER_UTILS = "torch._dynamo.utils"
-_CHECKED_TORCH = "2.10."  # the shortcut leans on what torchvision imports, which may change
+_CHECKED_TORCH = "2.10."  # the shortcut leans on what torchvision imports from it, which may change
 
 
 @contextmanager
@@ -20,15 +20,15 @@ def quick_imports() -> Iterator[None]:
         return
     gc.disable()
     try:
-        _torchvision_without_compiler()
+        _import_without_compiler()
         yield
     finally:
         gc.freeze()
         gc.enable()
 
 
-def _torchvision_without_compiler() -> None:
-    """torchvision imports all of torch.compile, in a second, for two uses that we never meet."""
+def _import_without_compiler() -> None:
+    """torchvision and timm import torch.compile, which takes a second and is never used here."""
     import torch
 
     if not torch.__version__.startswith(_CHECKED_TORCH) or _COMPILER_UTILS in sys.modules:
@@ -39,10 +39,13 @@ def _torchvision_without_compiler() -> None:
 
     stand_in: Any = SimpleNamespace(is_compile_supported=is_compile_supported)
     compiler: Any = torch.compiler
-    disable, compiler.disable = compiler.disable, lambda function: function
+    disable, compiler.disable = (
+        compiler.disable,
+        lambda function=None, **_: function or (lambda f: f),
+    )
     sys.modules[_COMPILER_UTILS] = stand_in
     try:
-        import_module("torchvision.tv_tensors")
+        import_module("timm")
     finally:
         del sys.modules[_COMPILER_UTILS]
         compiler.disable = disable
