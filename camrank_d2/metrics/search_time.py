@@ -29,6 +29,6 @@ def _known_order(times: np.ndarray, exact: np.ndarray) -> np.ndarray:
     Without lower bounds they are the ranks, up to scale and offset.
     """
     known, bounds = np.sort(times[exact]), np.sort(times[~exact])
-    below, up_to = (np.searchsorted(known, times, side) for side in ("left", "right"))
+    below, up_to = np.searchsorted(known, times), np.searchsorted(known, times, "right")
     slower = len(known) - up_to + len(bounds) - np.searchsorted(bounds, times)
     return np.where(exact, below - slower, up_to)

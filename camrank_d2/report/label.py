@@ -1,24 +1,22 @@
 """The report that `label` leaves in a dataset: one file, with its pictures inside."""
 
-import base64
 from collections import Counter
 from typing import Any
 
 import cv2
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..drawing import rank_colours, views
 from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample
 from ..io.images import read_photo
-from ..labels.gaze import Summary
-from ..labels.gaze.agreement import SPLITS
-from ..labels.gaze.delays import Viewing
+from ..labels.experiment import Summary
+from ..labels.experiment.agreement import SPLITS
+from ..labels.experiment.study import Viewing
 from ..prediction import Instance, Prediction
 from .label_charts import delay_histogram, observer_histogram
+from .pages import REPORT, css, data_uri, write_page
 
-REPORT = "report.html"
 _SPREAD, _WORST = 4, 2  # pictures from across the dataset, and those with most gaze off the image
 _LONGEST, _MARGIN = 560, 28  # pixels
 _MOST_DOTS = 300
@@ -26,29 +24,25 @@ _MOST_DOTS = 300
 
 def write_label_report(dataset: Dataset, summary: Summary) -> None:
     viewings = summary.study.viewings
-    colours = [f"#{bytes(colour).hex()}" for colour in rank_colours(len(dataset.rank_names))]
+    colours = [css(colour) for colour in rank_colours(len(dataset.rank_names))]
     viewers = Counter(len(viewing.observers) for viewing in viewings.values())
     viewers += Counter({0: summary.images - len(viewings)})
     delays = None
     if summary.scale is not None and summary.instances:
-        delays = _uri("svg+xml", delay_histogram(summary.delays, summary.scale, colours))
-    environment = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
-    )
-    page = environment.get_template("label.html").render(
+        delays = data_uri("svg+xml", delay_histogram(summary.delays, summary.scale, colours))
+    write_page(
+        dataset.root / REPORT,
+        "label.html",
         summary=summary,
         splits=SPLITS,
+        points="clicks" if summary.timed else "fixations",
+        has_points=any(len(v.points) + len(v.off_image) for v in viewings.values()),
         most_dots=_MOST_DOTS,
         ranks=list(zip(dataset.rank_names, colours, strict=True)),
         delays=delays,
-        viewers=_uri("svg+xml", observer_histogram(viewers)),
+        viewers=data_uri("svg+xml", observer_histogram(viewers)),
         pictures=[_picture(s, viewings[s.name], dataset) for s in _examples(dataset, summary)],
     )
-    (dataset.root / REPORT).write_text(page, encoding="utf-8", errors="replace")
-
-
-def _uri(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _examples(dataset: Dataset, summary: Summary) -> list[Sample]:
@@ -67,7 +61,7 @@ def _examples(dataset: Dataset, summary: Summary) -> list[Sample]:
 
 
 def _picture(sample: Sample, viewing: Viewing, dataset: Dataset) -> dict[str, Any]:
-    """Outlines by rank, and a dot per fixation. Those off the image are crosses in the margin."""
+    """Outlines by rank, and a dot per position. Those off the image are crosses in the margin."""
     ranks = range(1, len(dataset.rank_names) + 1)
     instances = tuple(
         Instance(a.segmentation, (0, 0, 0, 0), 1, tuple(float(k == a.rank) for k in ranks))
@@ -97,8 +91,8 @@ def _picture(sample: Sample, viewing: Viewing, dataset: Dataset) -> dict[str, An
         cv2.drawMarker(canvas, (x, y), (200, 0, 40), cv2.MARKER_TILTED_CROSS, 9, 2, cv2.LINE_AA)
     return {
         "name": sample.name,
-        "uri": _uri("jpeg", cv2.imencode(".jpg", canvas[..., ::-1])[1].tobytes()),
+        "uri": data_uri("jpeg", cv2.imencode(".jpg", canvas[..., ::-1])[1].tobytes()),
         "observers": len(viewing.observers),
-        "fixations": len(viewing.points),
+        "points": len(viewing.points),
         "off_image": len(viewing.off_image),
     }

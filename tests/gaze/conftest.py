@@ -6,8 +6,8 @@ from PIL import Image
 
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Sample
-from camrank_d2.labels.gaze import Display, LogOptions
-from camrank_d2.labels.gaze.study import read_study
+from camrank_d2.labels.experiment import Display, LogOptions
+from camrank_d2.labels.gaze.reading import read_study
 
 
 @pytest.fixture
@@ -41,7 +41,15 @@ def read(tmp_path):
     The notes are left in `read.notes`.
     """
 
-    def run(*contents, names=("moth", "toad"), placement=None, screen=None, **options):
+    def run(
+        *contents,
+        names=("moth", "toad"),
+        placement=None,
+        screen=None,
+        origin=None,
+        units=None,
+        **options,
+    ):
         files = []
         for number, content in enumerate(contents):
             if isinstance(content, str | bytes):
@@ -52,7 +60,7 @@ def read(tmp_path):
             Sample(n, name, tmp_path / f"{name}.jpg", 600, 800) for n, name in enumerate(names)
         ]
         notes = []
-        display = Display.parse(placement, screen)
+        display = Display.parse(placement, screen, origin, units)
         study = read_study(files, samples, LogOptions(**options), display, notes)
         run.notes = "\n".join(notes)
         return {

@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
 from camrank_d2 import rle
-from camrank_d2.labels.gaze import Display
-from camrank_d2.labels.gaze.agreement import split_half
-from camrank_d2.labels.gaze.delays import ObserverTimes, Viewing, observer_times, on_instance
-from camrank_d2.labels.gaze.display import to_image
+from camrank_d2.labels.experiment import Display
+from camrank_d2.labels.experiment.agreement import split_half
+from camrank_d2.labels.experiment.display import to_image
+from camrank_d2.labels.experiment.geometry import on_instance
+from camrank_d2.labels.experiment.scale import RankScale, settle_scale
+from camrank_d2.labels.experiment.study import Viewing
+from camrank_d2.labels.gaze.delays import ObserverTimes, observer_times
 from camrank_d2.labels.gaze.maps import fixation_map
-from camrank_d2.labels.gaze.scale import RankScale, settle_scale
 
 NAN = math.nan
 quick = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -126,4 +128,4 @@ def test_placements(placement, size, expected):
 def test_a_pixel_corner_comes_back_from_the_screen_exactly(x, y, shown, offset):
     screen = np.array([[offset + x * shown / 800, y * 0.7 * shown / 600 - offset]])
     rectangle = np.array([offset, -offset, shown, 0.7 * shown])
-    assert to_image(screen, rectangle, 800, 600).tolist() == [[x, y]]
+    assert to_image(screen, rectangle, (800, 600)).tolist() == [[x, y]]

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 
 from camrank_d2.io.dataset import load_dataset
@@ -85,11 +86,21 @@ def test_an_image_that_nobody_saw_loses_an_earlier_study_s_labels(label, gaze, t
 def test_binary_masks_get_gaze_but_no_ranks(label, source, ranks, tmp_path):
     (source / "Instance").rename(source / "GT")
     code, printed = label()
-    assert code == 0 and "no instances to rank" in printed
+    assert code == 0 and "pass --instances-from-masks" in printed
     dataset = load_dataset(tmp_path / "out")
     assert dataset.rank_names == () and ranks(tmp_path / "out") == []
     assert all(sample.fixation_points for sample in dataset.samples)
     assert "no cut points" in label("--cuts-from", tmp_path / "out", output="no")[1]
+
+
+def test_instances_can_be_taken_from_masks(label, source, ranks, tmp_path):
+    (source / "GT").mkdir()
+    for file in sorted((source / "Instance").iterdir()):
+        Image.open(file).point(lambda value: 255 * (value > 0)).save(source / "GT" / file.name)
+    shutil.rmtree(source / "Instance")
+    assert label("--instances-from-masks")[0] == 0
+    assert [row[2] for row in ranks(tmp_path / "out")] == ["400.0", "1000.0", "", "50.0"]
+    assert load_dataset(tmp_path / "out").info["instances_derived_from"] == "masks"
 
 
 def test_a_crowd_stays_unranked(label, tmp_path):
@@ -97,7 +108,7 @@ def test_a_crowd_stays_unranked(label, tmp_path):
     coco = json.loads((file := tmp_path / "earlier/annotations.json").read_text())
     coco["annotations"][0]["iscrowd"] = 1
     file.write_text(json.dumps(coco))
-    label(src=file)
+    assert "1 crowd regions stay unranked" in label(src=file)[1]
     moth = load_dataset(tmp_path / "out").samples[1]
     assert [(a.rank is None, a.delay_ms) for a in moth.annotations[:2]] == [
         (True, None),
@@ -133,6 +144,11 @@ def test_earlier_results_survive(label, gaze, ranks, tmp_path):
         ("--placement 0x0+0+0", "not understood"),
         ("--placement 80x60+0-25", "every instance was missed"),
         ("--placement 80x60+900+0", "off the image"),
+        ("--origin middle", "choose from"),
+        ("--placement 80x60+0+0 --origin bottom-left", "needs --screen"),
+        ("--leave-out di", "the observers are"),
+        ("--time-limit 10s", "goes with --times"),
+        ("--times other.csv", "either --gaze"),
         ("--column when=t", "the roles are"),
         ("--column x", "ROLE=NAME"),
         ("--time-unit min", "choose from"),
@@ -151,11 +167,11 @@ def test_the_report_shows_the_study_and_keeps_names_as_text(label, source, gaze,
     name = "=1&amp;1"
     for folder, suffix in (("Imgs", ".jpg"), ("Instance", ".png")):
         shutil.copy(source / folder / f"toad{suffix}", source / folder / f"{name}{suffix}")
-    rows = f"{name},15,15,0\n{name},500,15,300\n<script>,1,1,0\n"
+    rows = f"{name},15,15,0\n{name},500,15,300\n<blink>,1,1,0\n"
     (gaze / "di.csv").write_text("image,x,y,onset_ms\n" + rows)
     assert label()[0] == 0
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert page.count("data:image/svg+xml") == 2 and page.count("data:image/jpeg") == 3
     assert "Split-half agreement" in page and "fixations 1 · off the image 1" in page
-    assert "<script>" not in page and "&lt;script&gt;" in page and "=1&amp;amp;1" in page
+    assert "<blink>" not in page and "&lt;blink&gt;" in page and "=1&amp;amp;1" in page
     assert ranks(tmp_path / "out")[0][0] == f"'{name}.jpg"

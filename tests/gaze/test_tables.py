@@ -178,15 +178,19 @@ def test_who_saw_an_image(read):
         ("cy", "moth"): [],
         ("di", "toad"): [(1, 1, 0)],
     }
-    assert "2 of 5 fixations (40.0%) are off the image" in read.notes
+    assert "2 of 5 positions (40.0%) are off the image" in read.notes
     assert len(read(content, everyone_saw_all=True)) == 8
 
 
 def test_positions_that_cannot_be_image_pixels(read, refusal):
     screen = HEAD + "".join(f"ann,moth,{560 + 10 * n},500,{200 * n},99\n" for n in range(70))
-    assert "46 of 70 fixations" in refusal(screen)
+    assert "46 of 70 positions" in refusal(screen)
     fractions = HEAD + "".join(f"ann,moth,0.{n},0.5,{200 * n},99\n" for n in range(1, 5))
-    assert "--screen 1x1" in refusal(fractions)
+    assert "--units fractions" in refusal(fractions)
+    assert read(fractions, units="fractions")["ann", "moth"][0] == (80, 300, 200)
+    on_screen = {"units": "fractions", "placement": "fit", "screen": "1920x1080"}
+    assert read(fractions, **on_screen)["ann", "moth"][0] == (80, 300, 400)
+    assert "--units fractions" in refusal(fractions, placement="fit", screen="1x1")
     assert read(fractions, placement="stretch", screen="1x1")["ann", "moth"][0] == (80, 300, 200)
 
 

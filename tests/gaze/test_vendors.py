@@ -37,7 +37,7 @@ def test_each_format_gives_the_fixations_that_were_written(read, tmp_path, write
     }
 
 
-@pytest.mark.parametrize("writer", [vendors.begaze_events, vendors.begaze_table])
+@pytest.mark.parametrize("writer", [vendors.begaze_events, vendors.begaze_table, vendors.gazepoint])
 def test_screen_coordinates_need_a_placement(refusal, tmp_path, writer):
     writer(tmp_path, LOOKS, (800, 600))
     assert "does not say where the image was" in refusal(*tmp_path.iterdir())
@@ -99,6 +99,45 @@ def test_eyelink_interest_periods(read, refusal):
     assert "TRIAL_START_TIME" in refusal(f"{header}\na,1,moth,5,6,70,9000\n", **IMAGE)
     rows = "a,1,moth,5,6,70,9000,9000\na,1,moth,7,8,900,9800,9000\n"
     assert "second interest period" in refusal(f"{header},TRIAL_START_TIME\n{rows}", **IMAGE)
+
+
+@pytest.mark.parametrize("period", [5_000_000, 5_000_500])
+def test_eyelink_onsets_on_the_tracker_s_clock(read, refusal, period):
+    header = "image,CURRENT_FIX_X,CURRENT_FIX_Y,CURRENT_FIX_START,TRIAL_START_TIME,IP_START_TIME\n"
+    content = f"{header}moth,5,6,{period + 8},5000000,{period}\n"
+    assert "stimulus_onset=NAME" in refusal(content, **IMAGE)
+    found = read(content, columns={"stimulus_onset": "IP_START_TIME"}, **IMAGE)
+    assert found == {("p0", "moth"): [(5, 6, 8)]}
+    assert read(f"{header}moth,5,6,608,5000000,{period}\n", **IMAGE) == {
+        ("p0", "moth"): [(5, 6, 5_000_608 - period)]
+    }
+    assert ("start of the trial's recording" in read.notes) == (period == 5_000_000)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "** CONVERTED FROM D:\\s1.edf using edfapi 4.2\n** DATE: today\n",
+        "MSG\t2154556 TRIALID 1\nEFIX R   2154563\t2154800\t238\t  512.1\t  384.0\t 1050\n",
+        b"SR_RESEARCH_1000FILE\nDATE: today\0\1",
+    ],
+)
+def test_eyelink_s_own_files_are_sent_to_data_viewer(refusal, content):
+    assert "export a fixation report" in refusal(content)
+
+
+def test_a_metrics_interval_that_spans_images_does_not_time_them(read, refusal):
+    content = "Participant,TOI,Media,Start,FixationPointX,FixationPointY\n"
+    content += "ann,All,moth,20,0.5,0.5\nann,All,toad,3020,0.25,0.5\nann,All,toad,3320,0.75,0.5\n"
+    assert "line 2: its interval shows several images" in refusal(content)
+    assert read(content, clock="first-fixation")["ann", "toad"] == [(200, 300, 0), (600, 300, 300)]
+
+
+@pytest.mark.parametrize("writer", [vendors.tobii_studio, vendors.tobii_metrics])
+def test_positions_on_the_media_do_not_depend_on_the_screen(read, tmp_path, writer):
+    writer(tmp_path, LOOKS, (800, 600))
+    found = read(*tmp_path.iterdir(), placement="centred", screen="1920x1080")
+    assert found["ann", "toad"] == [(33.3, 44.4, 0)]
 
 
 def test_a_real_begaze_event_export(read, shared):

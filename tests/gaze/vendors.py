@@ -146,4 +146,58 @@ def eyelink(folder, fixations, size):
     return (*SCREEN, "--placement", "centred", "--column", "image=scene")
 
 
-VENDORS = (begaze_events, begaze_table, tobii, eyelink)
+def tobii_studio(folder, fixations, size):
+    """Two samples a fixation, in pixels of the image as shown: twice its own size."""
+    rows = [
+        ["ParticipantName", "RecordingName", "MediaName", "MediaPosX (ADCSpx)", "MediaWidth"]
+        + ["MediaHeight", "RecordingTimestamp", "StudioEvent", "FixationIndex", "GazeEventType"]
+        + ["FixationPointX (MCSpx)", "FixationPointY (MCSpx)", "GazePointX (ADCSpx)"]
+    ]
+    for observer, trials in viewings(fixations):
+        for trial, image, looks in trials:
+            head, zero = [observer, "Rec", image, 160, 2 * size[0], 2 * size[1]], trial * 60_000
+            rows += [[*head, zero, "ImageStart"]]
+            for n, (x, y, onset, _) in enumerate(looks, 100 * trial):
+                point = (2 * x, 2 * y) if 0 <= x < size[0] else ("", "")
+                rows += [[*head, zero + onset + t, "", n, "Fixation", *point, t] for t in (0, 17)]
+            rows += [[*head, zero + 50_000, "ImageEnd"]]
+    save(folder / "All-Data.tsv", rows, encoding="utf-8-sig")
+    return ()
+
+
+def tobii_metrics(folder, fixations, size):
+    """Fractions of the image. A fixation is listed for the whole recording, and for its image."""
+    rows = [
+        ["Recording", "Participant", "TOI", "Interval", "Media", "Event_type", "EventIndex"]
+        + ["Start", "Duration", "FixationPointX", "FixationPointY"]
+    ]
+    for observer, trials in viewings(fixations):
+        for period, step in (("Entire Recording", 60_000), ("Images", 0))[len(trials) == 1 :]:
+            for trial, image, looks in trials:
+                head = ["Rec", observer, period, 1 if step else trial, image]
+                for n, (x, y, onset, duration) in enumerate(looks, 1):
+                    times = (step * trial + onset, duration)
+                    rows += [[*head, "Fixation", n, *times, x / size[0], y / size[1]]]
+                    rows += [[*head, "Saccade", n, times[0] + duration, 20]]
+    save(folder / "Metrics.tsv", rows)
+    return ()
+
+
+def gazepoint(folder, fixations, size):
+    """Fractions of the screen. A fixation's position settles over its samples."""
+    header = ["MEDIA_ID", "MEDIA_NAME", "FPOGX", "FPOGY", "FPOGS", "FPOGD", "FPOGID", "FPOGV"]
+    for observer, trials in viewings(fixations):
+        samples, settled = [header], [header]
+        for trial, image, looks in trials:
+            for n, (x, y, onset, duration) in enumerate(looks, 1):
+                x, y = fitted(x, y, size)
+                for shift, length, valid in ((0.1, 0.02, 1), (0, duration / 1000, 1), (0.3, 9, 0)):
+                    point = (x / 1920 + shift, y / 1080)
+                    samples += [[trial, image, *point, onset / 1000, length, n, valid]]
+                settled += [samples[-2]]
+        save(folder / f"{observer}_all_gaze.csv", samples, ",")
+        save(folder / f"{observer}_fixations.csv", settled, ",")
+    return (*SCREEN, "--placement", "fit")
+
+
+VENDORS = (begaze_events, begaze_table, tobii, eyelink, tobii_studio, tobii_metrics, gazepoint)

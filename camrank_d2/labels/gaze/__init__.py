@@ -1,12 +1,9 @@
 """From eye-tracker logs to a ranked dataset.
 
-files -> `sheets` (rows) -> `table` (columns, named by `formats`) -> `logs` (one clock, in ms)
--> `fixations` (each once) -> `study` (on the images) -> `delays` -> `scale` (ranks) -> `labelling`
+`logs` (rows on one clock, named by `formats`) -> `tracking` (who was tracked) -> `fixations` (each
+once, timed by `clocks`) -> `reading` (on the images) -> `delays` -> `labelling`
 """
 
-from .display import Display
 from .labelling import label_dataset
-from .options import LogOptions
-from .summary import Summary
 
-__all__ = ["Display", "LogOptions", "Summary", "label_dataset"]
+__all__ = ["label_dataset"]

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ...io.photos import IMAGE_SUFFIXES
-from .sheets import Sheet
-from .table import Table
+from ..experiment.columns import cell
+from ..experiment.sheets import Sheet
+from ..experiment.table import Table
 
 ROLES = ("observer", "image", "trial", "eye", "x", "y", "onset", "duration", "event", "message")
-_DETAIL = re.compile(r'"?(Subject|Stimulus):[\s,;"]*(.*?)[\s,;"]*')
+_DETAIL = re.compile(r'"?(Subject|Stimulus):(.*)')
 _MEDIA = IMAGE_SUFFIXES | {".avi", ".wmv", ".mp4", ".mkv", ".rtf", ".pdf"}
 _MESSAGE_COLUMN = 4  # Event Type, Trial, Number, Start, Description
 
@@ -25,18 +26,17 @@ def event_rows(sheet: Sheet) -> Iterator[tuple[int, tuple[str, ...]]]:
     for line, cells in chain(((0, [text]) for text in sheet.above), sheet.rows):
         kind = cells[0].strip() if cells else ""
         if kind.startswith(("Fixation", "UserEvent")):
-            cells = cells + [""] * (len(sheet.header.names) - len(cells))
             event, _, eye = kind.partition(" ")
-            x, y, duration = (cells[at[r]] if r in at else "" for r in ("x", "y", "duration"))
+            x, y, duration = (cell(cells, at.get(role)) for role in ("x", "y", "duration"))
             message = ""
             if event == "UserEvent":
                 message = ",".join(filter(None, cells[_MESSAGE_COLUMN:]))
                 message = message.strip().removeprefix("# Message:")
                 x = y = duration = ""
-            trial, start = (cells[at[r]] if r in at else "" for r in ("trial", "onset"))
+            trial, start = (cell(cells, at.get(role)) for role in ("trial", "onset"))
             yield line, (*details.values(), trial, eye, x, y, start, duration, event, message)
         elif detail := _DETAIL.fullmatch("\t".join(cells).strip()):
-            details[detail[1]] = detail[2]
+            details[detail[1]] = detail[2].strip(' \t,;"')
 
 
 def showings(table: Table, time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

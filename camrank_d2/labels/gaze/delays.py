@@ -3,31 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from ... import rle
-
-
-@dataclass(frozen=True)
-class Viewing:
-    """The fixations that landed on one image, from everybody who saw it."""
-
-    observers: np.ndarray  # (O,) the study's numbers of those who saw it, with fixations or not
-    observer: np.ndarray  # (N,) index into `observers`
-    points: np.ndarray  # (N, 2) x, y in image pixels
-    onset_ms: np.ndarray  # (N,) from stimulus onset
-    off_image: np.ndarray  # (M, 2) the other fixations, which only the report shows
-
-
-def on_instance(mask: np.ndarray, points: np.ndarray, tolerance: float) -> np.ndarray:
-    """(N,) bool: is a point's pixel within `tolerance` of a pixel of the (H, W) bool mask?"""
-    columns, rows = np.floor(points).astype(int).T
-    if tolerance < 1 or not mask.any():
-        return mask[rows, columns]
-    outside = np.ascontiguousarray(~mask, np.uint8)
-    distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    return distance[rows, columns] <= tolerance + 1e-3  # OpenCV's distances are float32
+from ..experiment.geometry import on_instance
+from ..experiment.study import Viewing
 
 
 def _medians(group: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

@@ -1,36 +1,39 @@
 """From logged rows to fixations: each once, timed from stimulus onset, first showing only."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
 from ...errors import CamrankError
-from .logs import BOTH, LEFT, RIGHT, Log
-from .options import LogOptions
-from .table import changes, recode
+from ..experiment.log import Log
+from ..experiment.options import LogOptions
+from ..experiment.table import changes, last_number
+from .clocks import check_pace, check_starts
+from .logs import BOTH, LEFT, RIGHT
 
 _SAMPLE_GAP_MS = 35  # rows this close at one position are samples; the slowest trackers are 30 Hz
 _EYE_GAP_MS = 50  # without durations, how far apart two eyes may start one fixation
-_PACE_MS = (35, 30_000)  # the median time from one fixation to the next
-_LATEST_START_MS = 5000  # the median first onset; later, and this is not the stimulus's clock
 
 
-def tidy_fixations(log: Log, options: LogOptions, notes: list[str]) -> pd.DataFrame:
+def tidy_fixations(
+    log: Log, rows: pd.DataFrame, options: LogOptions, notes: list[str]
+) -> pd.DataFrame:
     """The rows that are fixations, in time order within each `viewing`.
 
-    The log's rows need a `viewing` column, which numbers the pairs of observer and image.
+    The rows need a `viewing` column, which numbers the pairs of observer and image.
     """
-    rows = _first_showings(log.rows, notes)
+    rows = _first_showings(rows, notes)
     rows = rows[rows["x"].notna()]
     if rows.empty:
         raise CamrankError(f"{log.sources[0].name} has no fixation on any of the images")
     if options.clock == "durations":
-        rows = rows[changes(*_columns(rows, "viewing", "eye", "x", "y", "duration"))]
+        keys = ["viewing", "eye", "x", "y", "duration"]
+        rows = rows[changes(*_columns(rows, *keys))].drop_duplicates(
+            [*keys, "line"]
+        )  # a copied file
         elapsed = rows.groupby(["viewing", "eye"])["duration"].cumsum() - rows["duration"]
         rows = rows.assign(onset=elapsed, zero=0.0)
     rows = _without_repeats(rows.sort_values(["viewing", "eye", "onset"], kind="stable"))
-    _check_times(log, rows)
+    check_pace(log, rows)
     rows = _one_gaze(rows, options.eye, notes)
     return _from_stimulus_onset(log, rows, options.clock, notes)
 
@@ -42,14 +45,13 @@ def _columns(rows: pd.DataFrame, *names: str) -> list[np.ndarray]:
 def _first_showings(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Somebody who has seen an image knows where to look, so later showings say nothing."""
     trial = rows["trial"].to_numpy()
-    number = recode(trial, lambda text: float((re.findall(r"\d+", text) or ["0"])[-1]))
     keys = pd.DataFrame(
         {
             "viewing": rows["viewing"].to_numpy(),
             "bare": (trial == "") & rows["x"].isna().to_numpy(),  # says only that it was seen
             # Without trial numbers, a viewing may go on in the next file.
             "source": np.where(trial == "", 0, rows["source"]),
-            "number": number.astype(float),
+            "number": last_number(trial),
             "zero": rows["zero"].to_numpy(),
             "trial": pd.factorize(trial)[0],
         }
@@ -75,29 +77,6 @@ def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
         centres = rows[["x", "y"]].groupby(np.cumsum(~repeats)).transform("mean")
         rows = rows.assign(x=centres["x"], y=centres["y"])
     return rows[~repeats]
-
-
-def _check_times(log: Log, rows: pd.DataFrame) -> None:
-    viewing, eye, onset, duration, source = _columns(
-        rows, "viewing", "eye", "onset", "duration", "source"
-    )
-    follows = ~changes(viewing, eye)
-    gap = np.diff(onset, prepend=0)
-    moves = follows & (gap > 0)
-    for index, pace in pd.Series(gap[moves]).groupby(source[moves]).median().items():
-        if not _PACE_MS[0] <= pace <= _PACE_MS[1]:
-            raise CamrankError(
-                f"{log.sources[index].name}: fixations would follow one another every {pace:,g} ms"
-                "; check --time-unit, and that the rows are fixations, not raw samples"
-            )
-    clash = follows & ((gap == 0) | (gap < np.roll(duration, 1) / 2))
-    if clash.any():
-        earlier, row = rows.iloc[clash.argmax() - 1], rows.iloc[clash.argmax()]
-        raise CamrankError(
-            f"{log.place(row)}: {row['observer']!r} is still in another fixation on "
-            f"{row['image']!r} ({log.place(earlier)}); check the time units, or tell the two apart "
-            "with --column observer=NAME, eye=NAME or trial=NAME"
-        )
 
 
 def _one_gaze(rows: pd.DataFrame, choice: str, notes: list[str]) -> pd.DataFrame:
@@ -128,19 +107,11 @@ def _from_stimulus_onset(
     first = rows.groupby("viewing")["onset"].transform("min")
     zero = rows["zero"].fillna(first if clock == "first-fixation" else 0)
     if clock is None:
-        openers = changes(rows["viewing"].to_numpy())
-        starts = (first - zero)[openers].groupby([rows["source"], rows["zero"].isna()]).median()
-        for (index, unknown), start in starts.items():
-            source = log.sources[index]
-            if unknown and (abs(start) > _LATEST_START_MS or source.recording_clock):
-                raise CamrankError(
-                    f"{source.name} does not say when each image appeared, and its first "
-                    f"fixations start around {start:,.0f} ms. Pass --column stimulus_onset=NAME, "
-                    "or --clock first-fixation to count from each first fixation, or --clock "
-                    "stimulus if the times do count from the image's appearance"
-                )
+        check_starts(log, rows)
     onset = (rows["onset"] - zero).round(3)
     before = (onset < 0) & ~(onset + rows["duration"] > 0)
+    if before.all():
+        raise CamrankError(f"{log.whose(rows)}: every fixation ends before its image appears")
     if before.any():
         notes.append(f"{before.sum():,} fixations from before the image appeared are left out.")
     return rows.assign(onset=onset.clip(lower=0))[~before]

@@ -2,31 +2,25 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 from ...errors import CamrankError
 from ...io.dataset import Dataset, Sample
-from ...io.findings import Findings
-from ...io.folders import new_folder
 from ...io.progress import track
 from ...io.tables import write_csv
-from ...ranks import DEFAULT_NUM_RANKS, rank_names
-from ..convert import write_dataset
-from ..faults import header_faults
-from ..readers import SourceOptions, read_source
-from .agreement import split_half
-from .delays import ObserverTimes, Viewing, observer_times
-from .display import Display
-from .logs import find_logs
+from ..experiment import Display, LogOptions, Summary
+from ..experiment.agreement import split_half
+from ..experiment.log import find_logs, some
+from ..experiment.output import file_name, labelling, write_ranked
+from ..experiment.scale import GAZE, RankScale, asked_scale, settle_scale
+from ..experiment.study import Study, Viewing
+from ..readers import SourceOptions
+from .delays import ObserverTimes, observer_times
 from .maps import fixation_map
-from .options import LogOptions
-from .scale import INFO_KEY, RankScale, asked_scale, settle_scale
-from .study import Study, read_study, some
-from .summary import Summary
+from .reading import read_study
 
 
 def label_dataset(
@@ -43,6 +37,7 @@ def label_dataset(
     display: Display | None = None,
     options: LogOptions | None = None,
     source_options: SourceOptions | None = None,
+    instances_from_masks: bool = False,
     report: Callable[[Dataset, Summary], object] | None = None,
     overwrite: bool = False,
 ) -> Summary:
@@ -54,50 +49,38 @@ def label_dataset(
     """
     if sigma is not None and not 0 < sigma < math.inf:
         raise CamrankError(f"--sigma {sigma:g}: give a number of pixels above 0")
-    asked = asked_scale(cuts_from, cuts_ms, num_ranks, first_fixation, tolerance)
-    files = find_logs(gaze)
-    inputs = [source, *files, *([cuts_from] if cuts_from else [])]
+    asked = asked_scale(
+        GAZE, cuts_from, cuts_ms, num_ranks, tolerance=tolerance, first_fixation=first_fixation
+    )
+    files = find_logs(gaze, "gaze")
     notes: list[str] = []
-    with new_folder(output, overwrite, inputs) as folder:
-        dataset = _read_objects(source, source_options, output, notes)
-        study = read_study(files, dataset.samples, options or LogOptions(), display, notes)
-        detections = _detect(dataset.samples, study, asked)
+    with labelling(
+        source, [*files, cuts_from], output, source_options, instances_from_masks, overwrite, notes
+    ) as (dataset, folder):
+        samples = dataset.samples
+        study = read_study(files, samples, options or LogOptions(), display or Display(), notes)
+        detections = _detect(samples, study, asked)
         delays = detections.delays()
-        scale = settle_scale(asked, delays, num_ranks or DEFAULT_NUM_RANKS, files[0])
-        notes += _cautions(dataset.samples, study, delays, scale)
+        scale = settle_scale(asked, delays, num_ranks, files[0])
+        if bare := [s.name for s in samples if s.annotations is None and s.name in study.viewings]:
+            notes.append(
+                f"{len(bare):,} images have no instances to rank, only gaze: {some(bare)}. "
+                "To rank the objects in their masks, pass --instances-from-masks."
+            )
 
         ranks = scale.ranks(delays).tolist() if scale else []
         labels = zip(delays.tolist(), ranks, strict=True)
         samples = tuple(
             _labelled(sample, study.viewings.get(sample.name), labels, sigma, folder)
-            for sample in track(dataset.samples, "Writing labels")
+            for sample in track(samples, "Writing labels")
         )
-        info = {key: value for key, value in dataset.info.items() if key != INFO_KEY}
-        info |= {INFO_KEY: asdict(scale)} if scale else {}
-        names = rank_names(scale.num_ranks) if scale else ()
-        dataset = write_dataset(
-            replace(dataset, samples=samples, rank_names=names, info=info), folder
-        )
+        dataset = write_ranked(replace(dataset, samples=samples), scale, delays, folder, notes)
         write_csv(folder / "ranks.csv", ("image", "instance", "delay_ms", "rank"), _rows(samples))
         agreement = split_half(detections, len(study.observers), scale) if scale else None
-        summary = Summary(len(samples), study, delays, scale, agreement, tuple(notes))
+        summary = Summary(GAZE, len(samples), study, delays, scale, agreement, tuple(notes))
         if report is not None:
             report(dataset, summary)
     return summary
-
-
-def _read_objects(
-    source: Path, options: SourceOptions | None, output: Path, notes: list[str]
-) -> Dataset:
-    findings = Findings()
-    dataset = read_source(source, options, findings)
-    findings.faults += (fault for sample in dataset.samples for fault in header_faults(sample))
-    findings.raise_faults("`camrank convert` can mend or skip these; then label what it writes.")
-    target = output.resolve()
-    if any(sample.image.resolve().is_relative_to(target) for sample in dataset.samples):
-        raise CamrankError(f"{output} holds the source's photos; choose another output")
-    notes += findings.warnings
-    return dataset
 
 
 def _detect(samples: Sequence[Sample], study: Study, scale: RankScale) -> ObserverTimes:
@@ -110,20 +93,6 @@ def _detect(samples: Sequence[Sample], study: Study, scale: RankScale) -> Observ
             )
             images.append((viewing.observers, times))
     return ObserverTimes.gather(images)
-
-
-def _cautions(
-    samples: Sequence[Sample], study: Study, delays: np.ndarray, scale: RankScale | None
-) -> Iterator[str]:
-    if bare := [s.name for s in samples if s.annotations is None and s.name in study.viewings]:
-        yield f"{len(bare):,} images have no instances to rank, only gaze: {some(bare)}"
-    if len(study.observers) == 1:
-        yield f"All the gaze is from one observer, {some(study.observers)}."
-    if scale is not None and len(delays):
-        empty = set(range(1, scale.num_ranks + 1)) - set(scale.ranks(delays).tolist())
-        if empty:
-            ranks = ", ".join(map(str, sorted(empty)))
-            yield f"No instance has rank {ranks}. --cuts or --num-ranks can change the scale."
 
 
 def _labelled(
@@ -153,7 +122,6 @@ def _labelled(
 
 def _rows(samples: Sequence[Sample]) -> Iterator[tuple[str, int, float | None, int]]:
     for sample in samples:
-        image = sample.name.removesuffix(sample.image.suffix) + sample.image.suffix
         for number, annotation in enumerate(sample.annotations or (), 1):
             if annotation.rank is not None:
-                yield image, number, annotation.delay_ms, annotation.rank
+                yield file_name(sample), number, annotation.delay_ms, annotation.rank

@@ -1,31 +1,25 @@
-"""Gaze files of any format as one frame of rows, with times in ms."""
+"""Gaze files of any format as one frame of rows, with times in ms.
+
+Beside `Log`'s columns: trial, fixation (text), eye, onset, duration, zero (stimulus onset, on the
+clock of `onset`), timed (the row has a time), left, top, width and height. A row with no position
+(NaN) only shows that the observer saw the image.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from ...errors import CamrankError
-from ...io.photos import fold, unique_names
-from ...io.progress import track
-from . import begaze, tobii
-from .columns import read_table
-from .formats import (
-    BEGAZE_EVENTS,
-    EYELINK,
-    MS_PER_UNIT,
-    PLAIN,
-    RECTANGLE,
-    TOBII,
-    unit_name,
-)
-from .options import LogOptions
-from .sheets import SUFFIXES, Sheet, read_sheets
-from .table import Table, recode
+from ..experiment.columns import check_columns, ms_per_unit, picked_rows
+from ..experiment.log import Axes, Log, Source, named_sheets, table_remarks, who_saw_what
+from ..experiment.options import LogOptions
+from ..experiment.sheets import Sheet
+from ..experiment.table import Table, recode
+from . import begaze, gazepoint, tobii
+from .formats import BEGAZE_EVENTS, EYELINK, GAZE, GAZEPOINT, METRICS, PLAIN, STUDIO, TOBII
 
 LEFT, RIGHT, BOTH = range(3)
 _EYES = {
@@ -35,98 +29,65 @@ _EYES = {
 }
 _FIXATION = re.compile(r"(fix(ation)?|efix|visual intake)( [lrb])?")
 _OTHER_EVENT = re.compile("sacc|blink|pursuit|unclassified|not ?found|separator|user|message")
-_UNDECODED = re.compile(r"\\x[89a-f][0-9a-f]")
-
-
-@dataclass(frozen=True)
-class Source:
-    name: str
-    format: str
-    in_image_pixels: bool  # only the plain table is, unless the user says otherwise
-    recording_clock: bool  # onsets never count from the stimulus
-
-
-@dataclass(frozen=True)
-class Log:
-    """Rows with no position (NaN) only show that the observer saw the image.
-
-    Columns: source (index), line, observer, image, trial, fixation (text), eye, x, y, onset,
-    duration, zero (stimulus onset, on the clock of `onset`), left, top, width, height.
-    """
-
-    rows: pd.DataFrame
-    sources: Sequence[Source]
-
-    def place(self, row: pd.Series) -> str:
-        return f"{self.sources[int(row['source'])].name}, line {int(row['line'])}"
-
-
-def find_logs(paths: Sequence[Path]) -> list[Path]:
-    """The files, and the tables at any depth in the folders, each once."""
-    files: dict[Path, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise CamrankError(f"{path}: no such gaze file or folder")
-        found = [path]
-        if path.is_dir():
-            found = [
-                file
-                for file in sorted(path.rglob("*"))
-                if file.suffix.lower() in SUFFIXES
-                and file.is_file()
-                and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-            ]
-        if not found:
-            raise CamrankError(f"{path} holds no gaze tables ({', '.join(SUFFIXES)})")
-        for file in found:
-            files.setdefault(file.resolve(), file)
-    if not files:
-        raise CamrankError("no gaze files were given")
-    return list(files.values())
 
 
 def read_logs(files: Sequence[Path], options: LogOptions, notes: list[str]) -> Log:
-    sources: list[Source] = []
-    parts = []
+    tables = []
     remarks: Counter[str] = Counter()
-    for file, stem in track(list(zip(files, unique_names(files), strict=True)), "Reading gaze"):
-        for sheet in read_sheets(file, options):
-            part = _read(sheet, options, f"{stem} {sheet.title}".strip(), remarks)
-            parts.append({**part, "source": np.full(len(part["line"]), len(sources), np.int32)})
-            header = sheet.header
-            plain = header.format is PLAIN and not {"x", "y"} & set(options.columns)
-            sources.append(Source(sheet.source, header.format.name, plain, header.format is TOBII))
-    notes += (f"In {number} of {len(sources)} tables, {text}" for text, number in remarks.items())
-    columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-    series = {name: pd.Series(c, dtype=c.dtype, copy=False) for name, c in columns.items()}
-    return Log(pd.DataFrame(series, copy=False), sources)
+    for sheet, name in named_sheets(files, GAZE, options):
+        known = sheet.header.format
+        name = gazepoint.observer_name(name) if known is GAZEPOINT else name
+        source = Source(sheet.source, known.name, Axes.of(sheet, options), known in (TOBII, STUDIO))
+        tables.append((source, _read(sheet, options, name, remarks)))
+    notes += table_remarks(remarks, len(tables))
+    return Log.join(tables)
+
+
+def _table(sheet: Sheet, options: LogOptions) -> Table:
+    known, roles = sheet.header.format, list(sheet.header.matches)
+    needed = ["x", "y", "duration" if options.clock == "durations" else "onset"]
+    remedy = ""
+    if "duration" in roles and "onset" not in roles:
+        remedy = (
+            f". Or export {known.columns['onset'].partition('|')[0]} too, or pass --clock "
+            "durations to add up the durations, which leaves out the time in saccades"
+        )
+    check_columns(sheet, options, needed + ["image"] * (known is not BEGAZE_EVENTS), remedy)
+    if known is BEGAZE_EVENTS:
+        return Table(sheet.source, begaze.ROLES, begaze.event_rows(sheet), options.decimal)
+    rows = picked_rows(sheet)
+    if known in (TOBII, STUDIO) and "onset" in roles:
+        rows = tobii.first_samples(rows, roles.index("onset"))
+    return Table(sheet.source, roles, rows, options.decimal)
 
 
 def _read(
     sheet: Sheet, options: LogOptions, default_observer: str, remarks: Counter[str]
 ) -> dict[str, np.ndarray]:
     known = sheet.header.format
-    table = read_table(sheet, options)
-    if not len(table):
-        raise CamrankError(f"{sheet.source} has no rows below its header; export it again")
-
-    x, y = _positions(table, remarks)
+    table = _table(sheet, options)
+    x, y = _positions(
+        table, gazepoint.fixation_rows(table) if known is GAZEPOINT else None, remarks
+    )
     is_fixation = ~np.isnan(x)
 
     def times(role: str, rows: np.ndarray | None) -> np.ndarray:
         return table.numbers(role, rows) * _ms_per_unit(sheet, role, options)
 
-    timed = None if known in (TOBII, BEGAZE_EVENTS) else is_fixation
-    onset, duration = times("onset", timed), times("duration", is_fixation)
+    recorded = known in (TOBII, STUDIO, BEGAZE_EVENTS)  # showings are found on the clock
+    onset = times("onset", None if recorded else is_fixation)
+    duration = times("duration", is_fixation)
     clock_role = "duration" if options.clock == "durations" else "onset"
     table.refuse(
         is_fixation & np.isnan(duration if options.clock == "durations" else onset),
         f"the fixation has no {clock_role}; correct or remove the row",
     )
     image, trial, zero = table.text("image"), table.text("trial"), np.full(len(table), np.nan)
-    if known in (TOBII, BEGAZE_EVENTS):
-        image, showing, zero = (tobii if known is TOBII else begaze).showings(table, onset)
+    if recorded:
+        image, showing, zero = (begaze if known is BEGAZE_EVENTS else tobii).showings(table, onset)
         trial = recode(showing, str)
+    elif known is METRICS:
+        image, trial = tobii.intervals(table, options.clock is None)
     elif known is PLAIN:
         table.refuse(is_fixation & (image == ""), "the row has a position but no image")
     if "stimulus_onset" in table:
@@ -134,31 +95,20 @@ def _read(
         table.refuse(is_fixation & np.isnan(zero), "the fixation has no stimulus onset")
     elif known is EYELINK and "onset" in table:
         zero = _period_start(table, is_fixation)
-        if "period_start" not in table and options.clock is None:
+        if np.isnan(zero[is_fixation]).any() and options.clock is None:
             remarks[
                 "onsets count from the start of the trial's recording. If the image came later, "
-                "export an interest period with IP_START_TIME and TRIAL_START_TIME."
+                "export an interest period that starts with it, with IP_START_TIME and "
+                "TRIAL_START_TIME."
             ] += 1
 
+    columns = who_saw_what(table, image, default_observer)
     shown = image != ""
-    table.refuse(
-        recode(image, _UNDECODED.search).astype(bool),
-        "the image's name is not UTF-8; pass --encoding, such as --encoding cp1252",
-    )
-    observer = recode(table.text("observer"), fold)
-    if (observer == "").all():
-        observer[:] = fold(default_observer)
+    if (table.text("observer") == "").all():
         remarks["nothing names the observer, so each table is taken for one observer."] += 1
-    table.refuse(shown & (observer == ""), "the row has no observer")
     eye = recode(table.text("eye", lower=True), lambda text: _EYES.get(text, -1)).astype(np.int8)
     table.refuse(is_fixation & (eye < 0), "but it must be left, right or both", "eye")
-    rectangle = {role: table.numbers(role, is_fixation) for role in RECTANGLE}
-    for side in ("width", "height"):
-        table.refuse(shown & (rectangle[side] <= 0), "but it must be above 0", side)
-    columns = {
-        "line": table.lines,
-        "observer": observer,
-        "image": image,
+    columns |= {
         "trial": trial,
         "fixation": table.text("fixation"),
         "eye": eye,
@@ -167,56 +117,47 @@ def _read(
         "onset": onset,
         "duration": duration,
         "zero": zero,
-        **rectangle,
+        "timed": table.given("onset") | table.given("duration"),
+        **table.rectangle(is_fixation & shown),
     }
-    if not shown.any():
-        raise CamrankError(f"{sheet.source}: no row names an image; check --column image=NAME")
     return {name: column[shown] for name, column in columns.items()}
 
 
-def _positions(table: Table, remarks: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+def _positions(
+    table: Table, is_fixation: np.ndarray | None, remarks: Counter[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """(N,) x and y of the rows that are fixations; NaN in the others."""
-    is_fixation = np.ones(len(table), bool)
+    if is_fixation is None:
+        is_fixation = np.ones(len(table), bool)
     if "event" in table:
         event = table.text("event", lower=True)
-        is_fixation = recode(event, _FIXATION.fullmatch).astype(bool)
+        is_fixation = is_fixation & recode(event, _FIXATION.fullmatch).astype(bool)
         unknown = ~is_fixation & ~recode(event, _OTHER_EVENT.search).astype(bool)
         table.refuse(
             ~np.isnan(table.numbers("x", unknown)),
             "not Fixation or another eye movement; correct it, or rename the column",
             "event",
         )
-    x, y = table.numbers("x", is_fixation), table.numbers("y", is_fixation)
-    table.refuse(np.isnan(x) != np.isnan(y), "only one of x and y is given; give both or neither")
-    if np.isnan(x).all():
-        remarks["no row is a fixation, so the observers count as having found nothing."] += 1
-    elif (is_fixation & np.isnan(x) & (table.text("onset") != "")).any():
+    x, y = table.positions(is_fixation)
+    if (is_fixation & np.isnan(x) & table.given("onset")).any():
         remarks["some rows have a time but no position, and are not counted as fixations."] += 1
     return x, y
 
 
 def _ms_per_unit(sheet: Sheet, role: str, options: LogOptions) -> float:
-    """A duration or stimulus onset with no unit of its own has that of the onsets."""
     header = sheet.header
-    if role not in header.matches:
-        return 1.0
-    unit = header.unit(role)
-    if options.time_unit and (role == "onset" or unit not in MS_PER_UNIT):
-        unit = unit_name(options.time_unit)
-    elif not unit and role != "onset" and "onset" in header.matches:
-        if role == "duration" and options.clock != "durations" and header.unit("onset") != "ms":
+    if role == "duration" and options.clock != "durations" and not options.time_unit:
+        bare = "duration" in header.matches and not header.unit("duration")
+        if bare and header.unit("onset") != "ms":
             return np.nan  # often in ms whatever the clock is in, and labels can do without it
-        unit = header.unit("onset")
-    if unit not in MS_PER_UNIT:
-        raise CamrankError(
-            f"{sheet.source}: the unit of {header.name(role)!r} is not stated; "
-            "pass --time-unit with s, ms, us or ns"
-        )
-    return MS_PER_UNIT[unit]
+    return ms_per_unit(sheet, role, "onset", options)
 
 
 def _period_start(table: Table, is_fixation: np.ndarray) -> np.ndarray:
-    """Fixations count from the trial's start; the two starts are on the tracker's clock."""
+    """Fixations count from the trial's start; the two starts are on the tracker's clock.
+
+    A period that starts with the trial is the default one, and says nothing of the image: NaN.
+    """
     if "period_start" not in table:
         return np.full(len(table), np.nan)
     start = table.numbers("period_start", is_fixation) - table.numbers("trial_start", is_fixation)
@@ -229,4 +170,4 @@ def _period_start(table: Table, is_fixation: np.ndarray) -> np.ndarray:
             is_fixation & (start != trials.transform("first").to_numpy()),
             "the trial has a second interest period; export only the one that shows the image",
         )
-    return start
+    return np.where(start == 0, np.nan, start)

@@ -1,14 +1,27 @@
 """Split-half agreement: would other observers have given the same ranks?"""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from .delays import ObserverTimes
 from .scale import RankScale
 
 SPLITS = 25
+
+
+class Detections(Protocol):
+    """Each observer's result on each of N instances."""
+
+    def among(self, chosen: np.ndarray) -> "Detections":
+        """Only the observers that the (observers,) bool array marks."""
+
+    def viewers(self) -> np.ndarray:
+        """(N,) how many saw each instance."""
+
+    def delays(self) -> np.ndarray:
+        """(N,) ms; NaN for one that too few found."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +33,7 @@ class Agreement:
     spearman: float | None  # of the delays, hard samples last; None when they are all alike
 
 
-def split_half(detections: ObserverTimes, observers: int, scale: RankScale) -> Agreement | None:
+def split_half(detections: Detections, observers: int, scale: RankScale) -> Agreement | None:
     """None when no instance was seen by two observers."""
     rng = np.random.default_rng(0)
     same, chance, spearman = [], [], []

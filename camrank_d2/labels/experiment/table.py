@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from ...errors import CamrankError
-from .formats import RECTANGLE
+from .headers import RECTANGLE
 
-MISSING = frozenset({"", ".", "-", "nan", "na", "n/a", "#n/a", "null"})
-_NUMERIC = ("x", "y", "onset", "duration", "stimulus_onset", *RECTANGLE)
+MISSING = frozenset({"", ".", "-", "nan", "na", "n/a", "#n/a", "null", "none", "undefined"})
+_NUMERIC = ("x", "y", "onset", "time", "duration", "stimulus_onset", *RECTANGLE)
 _MARKS = {"point": ".", "comma": ","}
+_LARGEST = 1e19  # past a clock in nanoseconds; sums of larger numbers would overflow
 _CHUNK = 128  # rows; few enough to be freed before the garbage collector looks at them
 
 
@@ -46,8 +47,10 @@ class Table:
             lines.extend(numbers)
             for coded, known, column in zip(codes, seen, zip(*cells, strict=True), strict=True):
                 coded.extend(map(known.__getitem__, column))
-        self.lines = np.array(lines)
-        self._codes = {role: np.array(coded) for role, coded in zip(roles, codes, strict=True)}
+        self.lines = np.array(lines, int)
+        self._codes = {
+            role: np.array(coded, np.int32) for role, coded in zip(roles, codes, strict=True)
+        }
         self._values = {
             role: [text.strip() for text in known] for role, known in zip(roles, seen, strict=True)
         }
@@ -100,8 +103,29 @@ class Table:
         column = parsed[self._codes[role]]
         if rows is not None:
             column[~rows] = np.nan
-        self.refuse(np.isinf(column), "which is not a number; correct or remove the row", role)
+        self.refuse(
+            abs(column) > _LARGEST, "which is not a number; correct or remove the row", role
+        )
         return column
+
+    def given(self, role: str) -> np.ndarray:
+        """(N,) bool: the cells that hold something."""
+        return recode(self.text(role, lower=True), lambda text: text not in MISSING).astype(bool)
+
+    def positions(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(N,) x and y, as `numbers` gives them."""
+        x, y = self.numbers("x", rows), self.numbers("y", rows)
+        self.refuse(
+            np.isnan(x) != np.isnan(y), "only one of x and y is given; give both or neither"
+        )
+        return x, y
+
+    def rectangle(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """(N,) left, top, width and height of the image on the screen."""
+        sides = {role: self.numbers(role, rows) for role in RECTANGLE}
+        for side in ("width", "height"):
+            self.refuse(sides[side] < 1 / _LARGEST, "but it must be above 0", side)
+        return sides
 
     @cached_property
     def _decimal_mark(self) -> str:
@@ -142,3 +166,8 @@ def recode(texts: np.ndarray, change: Callable[[str], object]) -> np.ndarray:
     """Apply `change` to (N,) texts, once for each distinct one."""
     codes, distinct = pd.factorize(texts)
     return np.array([change(text) for text in distinct], object)[codes]
+
+
+def last_number(texts: np.ndarray) -> np.ndarray:
+    """(N,) float: the 12 of "Trial 12", by which trials are put in order; 0 if there is none."""
+    return recode(texts, lambda text: float((re.findall(r"\d+", text) or ["0"])[-1])).astype(float)

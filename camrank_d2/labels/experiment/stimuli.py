@@ -1,4 +1,4 @@
-"""Which image a tracker's stimulus name means."""
+"""Which image a stimulus name means."""
 
 import re
 from collections.abc import Sequence
@@ -7,6 +7,8 @@ from pathlib import PurePosixPath
 from ...errors import CamrankError
 from ...io.dataset import Sample
 from ...io.photos import IMAGE_SUFFIXES, fold
+
+_LONGEST_PATH = 1024
 
 
 def bare_name(stimulus: str) -> str:
@@ -43,6 +45,8 @@ class ImageIndex:
 
     def find(self, stimulus: str, source: str) -> int:
         """The sample's position, or -1. The match that uses most of the name wins."""
+        if len(stimulus) > _LONGEST_PATH:
+            return -1
         name = bare_name(stimulus)
         pairs = zip(_tails(fold(stimulus).replace("\\", "/")), _tails(name), strict=True)
         for key in (*(key for pair in pairs for key in pair), *_as_number(fold(stimulus))):
