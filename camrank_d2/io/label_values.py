@@ -101,7 +101,7 @@ def _layers(pixels: Pixels) -> tuple[np.ndarray, np.ndarray | None]:
         return np.ascontiguousarray(red), alpha
     colours = pixels[..., :3]
     if shift and colours.max() > 255:
-        fine = len(np.unique(colours @ np.int64([2**32, 2**16, 1])))
+        fine = len(np.unique(colours @ np.array([2**32, 2**16, 1], np.int64)))
         colours = colours >> shift
         if len(np.unique(_packed(colours))) < fine:
             raise ValueError("its colours differ by less than 8 bits show; save it in grey")
@@ -145,7 +145,7 @@ def _is_painted(brightest: np.ndarray) -> bool:
     if shades[0] > 0 or len(shades) <= 5:
         return bool(shades[0] == 0)
     changes = np.count_nonzero((brightest[:, 1:] != brightest[:, :-1]) & (brightest[:, 1:] > 0))
-    flat = changes <= np.count_nonzero(brightest) / 4
+    flat = bool(changes <= np.count_nonzero(brightest) / 4)
     return flat and len(np.unique(brightest[solid(brightest)])) >= 0.75 * len(shades)
 
 
