@@ -7,8 +7,8 @@ from ..io.dataset import ANNOTATIONS, Dataset
 from ..io.findings import Findings
 from ..io.progress import track
 from .duplicates import SAME_PICTURE, duplicate_pairs
+from .experiment.scale import INFO_KEYS
 from .faults import header_faults, inspect_files, inversion
-from .gaze.scale import INFO_KEY
 from .layouts import find_splits
 from .readers import SourceOptions, read_source
 
@@ -46,7 +46,11 @@ def _compare_scales(datasets: dict[Path, Dataset], findings: Findings) -> None:
     if len(set(scales.values())) > 1:
         counts = ", ".join(f"{path} has {count}" for path, count in scales.items())
         findings.faults.append(f"the number of ranks differs: {counts}; set --num-ranks")
-    studies = {path: d.info[INFO_KEY] for path, d in datasets.items() if INFO_KEY in d.info}
+    studies = {
+        path: [d.info.get(key) for key in INFO_KEYS]
+        for path, d in datasets.items()
+        if set(INFO_KEYS) & set(d.info)
+    }
     if any(study != next(iter(studies.values())) for study in studies.values()):
         findings.faults.append(
             f"{' and '.join(map(str, studies))} were ranked with different cut points; "

@@ -1,3 +1,0 @@
-from ..experiment.scale import GAZE as INFO_KEY
-
-__all__ = ["INFO_KEY"]
