@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
-    claim_file(args.output)
+    claim_file(args.output, mark=b"camrank_format")
     loaded = load_model(args.model)
     save_model(args.output, loaded.model, loaded.header, half=True)
 

@@ -17,7 +17,7 @@ def command(
     """Write a model as one ONNX file, and check it against torch."""
     from ..io.folders import atomic_write, claim_file
 
-    claim_file(output, overwrite, [Path(model)])
+    claim_file(output, overwrite, [Path(model)], mark=rb"rank_names(?s:.*)trained_on\x12")
 
     from ..inference.export import export_onnx
     from ..inference.predictor import Predictor

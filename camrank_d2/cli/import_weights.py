@@ -18,7 +18,7 @@ def command(
     """Turn a paper's released checkpoint into a model."""
     from ..io.folders import claim_file
 
-    claim_file(output, overwrite, files)
+    claim_file(output, overwrite, files, mark=b"an imported ")
 
     from ..weights.model_file import save_model
     from ..weights.released import import_released

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from detectron2.config import CfgNode
 
 from ..errors import CamrankError
@@ -67,6 +68,9 @@ _COUNTS = (
     "SOLVER.KEEP_CHECKPOINTS",
     "SOLVER.MAX_ITER",
 )
+_WIDTHS = (
+    r"(CHANNELS|_DIMS?|WIDTHS|_GROUPS?|NUM_(CONV|FC|CLASSES)|RESOLUTION)$"  # they set the memory
+)
 _RATES = ("SOLVER.BASE_LR", "SOLVER.BACKBONE_LR", "SOLVER.UNCERTAINTY_LR", "SOLVER.EPOCHS")
 
 
@@ -115,13 +119,18 @@ def _value_faults(cfg: CfgNode) -> Iterator[str]:
     yield from (
         f"{key} must be from 0 to 1" for key in _SHARES if not 0 <= get_value(cfg, key) <= 1
     )
+    yield from (
+        f"{key} must be at most 4096"
+        for key, value in flatten(cfg.MODEL, "MODEL.")
+        if re.search(_WIDTHS, key) and np.max(value, initial=0) > 4096
+    )
     yield from (f"{key} must be at least 1" for key in _COUNTS if get_value(cfg, key) < 1)
     yield from (f"{key} must not be negative" for key in _RATES if get_value(cfg, key) < 0)
     if cfg.MODEL.CAMOUFLAGE.SHARPNESS <= 0:
         yield "MODEL.CAMOUFLAGE.SHARPNESS must be above 0"
     sizes = (*cfg.INPUT.SIZES_TRAIN, cfg.INPUT.SIZE_TEST, cfg.INPUT.CLOSE_UP_SIZE or 32)
-    if not cfg.INPUT.SIZES_TRAIN or any(size < 32 or size % 32 for size in sizes):
-        yield "INPUT.SIZES_TRAIN, SIZE_TEST and CLOSE_UP_SIZE must be multiples of 32"
+    if not cfg.INPUT.SIZES_TRAIN or any(not 32 <= size <= 4096 or size % 32 for size in sizes):
+        yield "INPUT.SIZES_TRAIN, SIZE_TEST and CLOSE_UP_SIZE must be multiples of 32, to 4096"
 
 
 def _model_faults(cfg: CfgNode) -> Iterator[str]:

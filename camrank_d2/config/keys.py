@@ -127,7 +127,7 @@ def _add_training_keys(cfg: CfgNode) -> None:
     cfg.SOLVER.EPOCHS = 0.0  # the length, in place of MAX_ITER: whichever is set last holds
     cfg.SOLVER.DECAY_EPOCHS = ()  # STEPS, in epochs
     cfg.SOLVER.KEEP_CHECKPOINTS = 2
-    # A key of scores.json, or "auto": the mean of S, CC, AP50 / 100 and 1 - r_MAE / its
-    # all-background score, as far as they apply.
+    # A key of scores.json, or "auto": the mean of S, CC, AP50 / 100, 1 - false_alarm_instances
+    # and 1 - r_MAE / its all-background score, as far as they apply.
     cfg.TEST.BEST_METRIC = "auto"
     cfg.TEST.EXTRA_EVALUATORS = ()  # in EVALUATOR_REGISTRY

@@ -101,6 +101,19 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
     ]
 
 
+def checksum(samples: Sequence[Sample]) -> str:
+    """Of the photos and their labels, wherever they are kept."""
+    total = 0
+    for sample in samples:
+        found = [
+            (a.segmentation, a.rank, a.crowd, a.search_time_s) for a in sample.annotations or ()
+        ]
+        total = zlib.crc32(ascii((sample.name, sample.annotations is None, found)).encode(), total)
+        for file in sample.files:
+            total = zlib.crc32(file.read_bytes(), total)
+    return f"{total:08x}"
+
+
 def supervision_limits(cfg: CfgNode) -> dict[str, frozenset[str]]:
     """DATASETS.SUPERVISES, by `without_split` of each name."""
     named = {

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-import portalocker
 import torch
 from detectron2.config import CfgNode
 from detectron2.utils import comm
@@ -19,7 +18,7 @@ from ..data.splits import Source, open_sources, training_sources
 from ..data.supervision import BRANCHES, fit_branches, plan_examples, trained_on
 from ..distributed import on_main
 from ..errors import CamrankError
-from ..io.folders import atomic_write, claim_folder
+from ..io.folders import atomic_write, claim_folder, locked
 from ..weights.initialisation import initialise, starting_weights
 from ..weights.loading import build, check_device, load_for_config
 from ..weights.model_file import Header
@@ -27,9 +26,10 @@ from ..weights.state_dicts import read_weights
 from .checkpoints import latest_checkpoint, run_files
 from .solver import fit_schedule
 from .trainer import MODEL_FILE, Trainer
-from .validation import evaluate
+from .validation import before_and_after, evaluate
 
 logger = logging.getLogger(__name__)
+RUN_CONFIG = "run_config.yaml"
 Scores = dict[str, dict[str, float]]
 
 
@@ -59,6 +59,11 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
     sources, validation = training_sources(cfg)
     examples = plan_examples(cfg, sources)
+    if cfg.DATASETS.VAL_FRACTION and not validation:
+        logger.warning(
+            "No image is held out, so the last model is kept unchecked: there are too few, or all "
+            "show one scene, as a fixed camera's do. Give other photos as DATASETS.VAL."
+        )
     last = on_main(lambda: _resume_point(folder)) if resume else None
     checkpoint = read_weights(last) if last else None
     if last and checkpoint is not None and "identity" not in checkpoint:
@@ -106,10 +111,11 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     if last and checkpoint:
         trainer.resume(checkpoint, last)
         del checkpoint
-    else:
-        on_main(lambda: _begin(folder, as_given, overwrite))
     logger.info("Training on %s in %s", model.device, model.compute_dtype)
-    trainer.fit()
+    before = trainer.validate() if start and start.header else []
+    trainer.fit(lambda: None if last else _begin(folder, as_given, overwrite))
+    for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
+        logger.info("On %s:\n%s", source.name, before_and_after(then, now))
 
 
 def _resume_point(folder: Path) -> Path | None:
@@ -124,10 +130,10 @@ def _resume_point(folder: Path) -> Path | None:
 
 
 def _begin(folder: Path, config: str, overwrite: bool) -> None:
-    """Only now that the new run is sure to start does an earlier one go."""
+    """Only now that the new run has taken a step does an earlier one go."""
     for file in run_files(folder) if overwrite else ():
         file.unlink()
-    with atomic_write(folder / "run_config.yaml") as file:
+    with atomic_write(folder / RUN_CONFIG) as file:
         file.write_text(config, encoding="utf-8")
 
 
@@ -135,6 +141,10 @@ def _begin(folder: Path, config: str, overwrite: bool) -> None:
 def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
     folder = Path(cfg.OUTPUT_DIR)
     earlier = run_files(folder)
+    if earlier and not (folder / RUN_CONFIG).is_file():
+        raise CamrankError(
+            f"{earlier[0]} was not written by `camrank train`; set another OUTPUT_DIR"
+        )
     if earlier and not (resume or overwrite):
         raise CamrankError(
             f"{folder} holds an earlier run; pass --resume or --overwrite, or set OUTPUT_DIR"
@@ -143,12 +153,7 @@ def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
     inputs = {start, start / MODEL_FILE} if cfg.MODEL.WEIGHTS else set()
     if overwrite and inputs.intersection(file.resolve() for file in earlier):
         raise CamrankError(f"--overwrite would remove {cfg.MODEL.WEIGHTS}; set another OUTPUT_DIR")
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as lock:
-        try:
-            portalocker.lock(lock, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.LockException:
-            raise CamrankError(f"another run is using {folder}; set another OUTPUT_DIR") from None
+    with locked(folder):
         for torn in folder.glob(".*.partial"):  # left by a kill during a save
             torn.unlink()
         yield

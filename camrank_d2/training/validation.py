@@ -7,10 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.evaluation import DatasetEvaluators, inference_context
 from detectron2.utils import comm
+from tabulate import tabulate  # type: ignore[import-untyped]
 
 from ..data.splits import Source
 from ..errors import CamrankError
@@ -36,6 +38,14 @@ _EVALUATORS = {
     "fixation": "FixationEvaluator",
     "uncertainty": "UncertaintyEvaluator",
 }
+_TELLING = {
+    "false_alarm_instances": "share of empty photos with an object",
+    "AP50": "objects found and not invented (AP50, of 100)",
+    "S": "outlines (S, of 1)",
+    "rank_accuracy": "share of ranks that are right",
+    "CC": "fixation (CC, of 1)",
+}
+_CHANGES = {1: "better", 0: "the same", -1: "worse"}
 
 
 def evaluate(
@@ -108,6 +118,21 @@ def _flatten(results: Mapping[str, Any]) -> dict[str, float]:
     return flat
 
 
+def before_and_after(before: Mapping[str, float], after: Mapping[str, float]) -> str:
+    """The figures that say whether fine-tuning helped, as a table."""
+    rows = [
+        [
+            meaning,
+            before[name],
+            after[name],
+            _CHANGES[int(np.sign(direction(name) * round(after[name] - before[name], 3)))],
+        ]
+        for name, meaning in _TELLING.items()
+        if name in before and name in after
+    ]
+    return tabulate(rows, [f"{after['images']} photos", "before", "after", ""], floatfmt=".3f")
+
+
 def validation_score(results: Sequence[Mapping[str, float]], metric: str) -> float:
     """Higher is better: TEST.BEST_METRIC, averaged over the validation sets that have it."""
     values = []
@@ -118,6 +143,8 @@ def validation_score(results: Sequence[Mapping[str, float]], metric: str) -> flo
         values += [
             scores[k] / top for k, top in (("S", 1), ("CC", 1), ("AP50", 100)) if k in scores
         ]
+        if "false_alarm_instances" in scores:
+            values.append(1 - scores["false_alarm_instances"])
         if scores.get("r_MAE_background"):
             values.append(1 - scores["r_MAE"] / scores["r_MAE_background"])
     if metric != "auto" and not (values and direction(metric)):

@@ -80,6 +80,11 @@ def load_for_config(cfg: CfgNode, name: str | Path) -> Loaded:
     cfg, stored = cfg.clone(), header.to_config(path)
     cfg.defrost()
     fit_branches(cfg, header.trained_on)
+    if stored.INPUT.CLOSE_UP_SIZE != cfg.INPUT.CLOSE_UP_SIZE:  # a model looks as it learnt to
+        cfg.INPUT.CLOSE_UP_SIZE, cfg.INPUT.SIZE_TEST = (
+            stored.INPUT.CLOSE_UP_SIZE,
+            stored.INPUT.SIZE_TEST,
+        )
     for key in _MEANING:
         if plain(get_value(cfg, key)) != plain(get_value(stored, key)):
             raise CamrankError(
@@ -90,8 +95,19 @@ def load_for_config(cfg: CfgNode, name: str | Path) -> Loaded:
 
 
 def _load(cfg: CfgNode, header: Header, path: Path, content: dict[str, Any]) -> Loaded:
-    with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
-        model = build(cfg)
+    try:
+        with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
+            model = build(cfg)
+    except (
+        ArithmeticError,
+        AssertionError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        cause = f"{type(error).__name__}: {str(error)[:120]}"
+        raise CamrankError(f"{path} describes no model ({cause}); get a fresh copy") from None
     if isinstance(model.backbone, TimmPyramid):
         source = cfg.MODEL.BACKBONE.PRETRAINED
         if not source:

@@ -19,7 +19,7 @@ from ..io.folders import atomic_write
 from ..modeling import CamRankRCNN
 from ..prediction import ModelInfo
 from .pretrained import is_hub_name
-from .state_dicts import non_finite, own_tensors, summary
+from .state_dicts import non_finite, own_tensors, require_whole, summary
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).resolve().parents[1] / "models"
@@ -85,7 +85,7 @@ class Header:
                 [*map(str, fields["rank_names"])],
                 str(fields["fingerprint"]),
             )
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, RecursionError):
             raise CamrankError(f"{path} has a damaged header; get a fresh copy") from None
 
     def to_config(self, path: Path) -> CfgNode:
@@ -94,7 +94,10 @@ class Header:
         stock = {k: v for k, v in flatten(get_cfg()) if k.startswith(_SECTIONS) and v != ours[k]}
         values = {**stock, **self.config}
         merge(cfg, {key: value for key, value in values.items() if key not in _LOCAL}, str(path))
-        check_config(cfg)
+        try:
+            check_config(cfg)
+        except CamrankError as error:
+            raise CamrankError(f"{path} has a damaged header ({error}); get a fresh copy") from None
         return cfg
 
     def about(self, name: str, model: CamRankRCNN) -> ModelInfo:
@@ -123,6 +126,7 @@ def read_header(path: Path) -> Header:
         with safe_open(path, "pt") as file:
             return Header.from_metadata(file.metadata(), path)
     except SafetensorError:
+        require_whole(path)
         return Header.from_metadata(None, path)
 
 

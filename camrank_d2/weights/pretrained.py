@@ -1,7 +1,6 @@
 """Pretrained trunks, from Hugging Face by name or from a file or folder."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,13 @@ from ..errors import CamrankError
 from .state_dicts import read_weights, tensors_in
 
 _FILE = "model.safetensors"
+# Our recipes' backbones, as they were when we trained on them.
+_REVISIONS = {
+    "timm/vit_small_patch14_dinov2.lvd142m": "4610ca143709d58a633b6397a74412c2c3842454",
+    "timm/vit_base_patch14_dinov2.lvd142m": "4685c99dabffe5affac90bd99dbffd25801ae58d",
+    "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+}
 
 
 def is_hub_name(source: str) -> bool:
@@ -22,14 +28,23 @@ def find_pretrained(source: str) -> Path:
     if not is_hub_name(source):
         path = Path(source).expanduser()
         return path / _FILE if path.is_dir() else path
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
-    for local_files_only in (True, False):  # once it is here, ask the network nothing
-        with suppress(Exception):  # the HTTP client's errors share no base class
-            return Path(hf_hub_download(source, _FILE, local_files_only=local_files_only))
+    revision = _REVISIONS.get(source, "main")
+    try:  # once it is here, ask the network nothing
+        cached = try_to_load_from_cache(source, _FILE, revision=revision)
+        return Path(
+            cached if isinstance(cached, str) else hf_hub_download(source, _FILE, revision=revision)
+        )
+    except Exception as error:  # the HTTP client's errors share no base class
+        cause = f"{str(error).strip().splitlines()[0][:160]}; check the name and the connection"
+        if constants.HF_HUB_OFFLINE:
+            cause = "HF_HUB_OFFLINE is set; unset it"
+        elif isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+            cause = f"{constants.HF_HUB_CACHE}: {error.strerror}; mend that, set HF_HOME"
     raise CamrankError(
-        f"could not download {source}; check the name and the connection, or save "
-        f"https://huggingface.co/{source}/resolve/main/{_FILE} in a folder and give that "
+        f"could not download {source}: {cause}, or save "
+        f"https://huggingface.co/{source}/resolve/{revision}/{_FILE} in a folder and give that "
         "folder as --backbone (MODEL.BACKBONE.PRETRAINED in a config)"
     )
 

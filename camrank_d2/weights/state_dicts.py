@@ -1,6 +1,7 @@
 """Reading weights from anyone's file without running code, and loading them strictly."""
 
 import pickle
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,18 @@ class _ArraysOnly(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name}")
 
 
+def require_whole(path: Path) -> None:
+    """For a file that could not be read: if it begins as a weights file does, it is cut off."""
+    with path.open("rb") as file:
+        start = file.read(10)
+    if (
+        len(start) < 10
+        or start[8:] == b'{"'
+        or (start[:2] == b"PK" and not zipfile.is_zipfile(path))
+    ):
+        raise CamrankError(f"{path} is cut off or damaged; copy or download it again")
+
+
 def read_weights(path: Path) -> dict[str, Any]:
     """The dict in a .safetensors, .pth or .pkl file."""
     if not path.is_file():
@@ -45,6 +58,7 @@ def read_weights(path: Path) -> dict[str, Any]:
         else:
             content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # each reader fails in many ways on a damaged file
+        require_whole(path)
         content = None
     if not isinstance(content, dict):
         raise CamrankError(

@@ -122,3 +122,9 @@ def test_quality_loss_compares_each_image_s_means():
         image(1, 0).repeat(2, 1, 1, 1),
     )
     assert losses.quality_loss(logits, probability, target) == pytest.approx(math.log(2) / 2)
+
+
+def test_hard_negatives_are_the_brightest_cells_of_empty_images_alone():
+    logits, target = torch.full((2, 1, 64, 64), -30.0), torch.zeros(2, 1, 64, 64)
+    logits[:, :, :8, :16], target[1, 0, 40, 40] = 0, 1  # two cells at p = 1/2
+    assert losses.hard_negative_loss(logits, target) == pytest.approx(2 * math.log(2) / 32 / 2)

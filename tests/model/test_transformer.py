@@ -1,5 +1,8 @@
 """The frozen timm backbone: its cache, and models that leave it out."""
 
+import os
+from unittest.mock import Mock
+
 import pytest
 import timm
 import torch
@@ -12,6 +15,7 @@ from tiny import (
     items,
     losses_of,
     reached,
+    relabelled,
     train,
 )
 
@@ -19,6 +23,7 @@ from camrank_d2 import Predictor
 from camrank_d2.errors import CamrankError
 from camrank_d2.inference.export import export_onnx
 from camrank_d2.modeling import TimmPyramid
+from camrank_d2.modeling.backbones.feature_cache import FeatureCache
 from camrank_d2.weights.pretrained import load_pretrained
 
 NAME = "vit_tiny_patch16_224"
@@ -134,10 +139,28 @@ def test_a_second_run_reads_the_cache_and_ends_the_same(
         Predictor(first)
 
 
-def test_offline_says_where_to_get_the_backbone(scenes, monkeypatch):
-    def unreachable(*_, **__):
-        raise OSError("no network")
+def test_the_cache_is_bounded_and_mends_itself(tmp_path):
+    images, compute = torch.randn(4, 3, 8, 8), Mock(side_effect=lambda image: 2 * image)
+    (tmp_path / "mine.safetensors").write_text("not an entry")
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
-    with pytest.raises(CamrankError, match="huggingface.co/timm/x/resolve.*--backbone"):
-        load_pretrained(fresh_model(config(scenes)), "timm/x")
+    def run(*rows):
+        cache = FeatureCache(tmp_path, limit=1000)  # an entry takes 384 bytes and its header
+        compute.reset_mock()
+        for row in rows:
+            assert torch.equal(cache.get("", images[row], compute), (2 * images[row]).half())
+        assert len(list(tmp_path.iterdir())) == 3
+        for path in tmp_path.iterdir():
+            os.utime(path, (0, 0))
+        return compute.call_count
+
+    assert run(0, 1, 2, 0, 1, 2) == 4  # the third has no room, and evicts neither
+    assert run(2, 3, 2, 3) == 2  # an earlier run's entries make way
+    entry = next(path for path in tmp_path.iterdir() if path.stem != "mine")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert (run(2, 3), run(2, 3)) == (1, 0) and (tmp_path / "mine.safetensors").exists()
+
+
+def test_a_photo_keeps_its_views_when_others_go(scenes, tmp_path):
+    fewer = relabelled(scenes, tmp_path / "fewer", lambda sample: sample if sample.id > 1 else None)
+    before, after = (items(config(data, "INPUT.VIEWS", 3))[-1] for data in (scenes, fewer))
+    assert torch.equal(before["image"], after["image"])

@@ -77,6 +77,15 @@ def test_an_empty_crop_teaches_absence_and_no_gaze(white_shape):
     assert not item["image"].any() and not item["mask"].any() and not len(item["instances"])
 
 
+@given(st.integers(0, 10_000))
+@settings(max_examples=20, deadline=None, derandomize=True)
+def test_a_close_up_keeps_its_labels_aligned_and_trains_the_mask_alone(white_shape, epoch):
+    mapper = CamRankMapper(config("unused", "INPUT.COLOR_JITTER", 0), examples=[white_shape])
+    item = mapper[Draw(0, epoch, 64, close_up=True)]
+    assert item["supervises"] == {"mask", "uncertainty"}
+    assert ((item["image"][0] > 127) != (item["mask"] > 127)).float().mean() < 0.03
+
+
 def test_recolouring_changes_the_object_alone():
     photo, mask = np.full((8, 8, 3), (60, 120, 50), np.uint8), np.eye(8, dtype=bool)
     edited = recolour(photo, mask)

@@ -3,6 +3,7 @@
 import errno
 import json
 import math
+import re
 import shutil
 import signal
 from dataclasses import replace
@@ -21,6 +22,7 @@ from tiny import (
     train,
 )
 
+from camrank_d2 import Predictor
 from camrank_d2.errors import CamrankError
 from camrank_d2.modeling import losses
 from camrank_d2.training import runs, trainer
@@ -204,6 +206,57 @@ def test_an_earlier_run_is_replaced_only_when_asked(scenes, trained, tmp_path, c
         assert contents(folder) == before
     assert camrank("train", "--overwrite", *arguments(scenes, folder, "SOLVER.MAX_ITER", 1))[0] == 0
     assert (folder / "notes.txt").exists() and not (folder / "model_0000003.pth").exists()
+
+
+def test_overwriting_waits_for_the_first_step(scenes, trained, tmp_path, monkeypatch):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    before = contents(folder)
+    monkeypatch.setattr(losses, "fixation_loss", lambda logits, *_: logits.sum() * math.nan)
+    with pytest.raises(CamrankError, match="iteration 0"):
+        train(scenes, folder, "SEED", 5, overwrite=True)
+    assert contents(folder) | {folder / "log.txt": before[folder / "log.txt"]} == before
+
+
+def test_another_tools_run_is_never_replaced(scenes, tmp_path):
+    (tmp_path / "model_final.pth").write_text("stock Detectron2's")
+    with pytest.raises(CamrankError, match="not written by `camrank train`"):
+        train(scenes, tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["model_final.pth"]
+
+
+def test_resuming_on_changed_labels_or_photos_is_refused(scenes, trained, tmp_path):
+    folder = shutil.copytree(trained, tmp_path / "run")
+    fewer = relabelled(
+        scenes, tmp_path / "a" / "scenes", lambda s: replace(s, annotations=s.annotations[:1])
+    )
+    swapped = shutil.copytree(scenes, tmp_path / "b" / "scenes")
+    train(swapped, folder, resume=True)  # moving it changes nothing
+    shutil.copy(*sorted((swapped / "images").iterdir())[:2])
+    for changed in (fewer, swapped):
+        with pytest.raises(CamrankError, match="checksum of the photos and labels"):
+            train(changed, folder, resume=True)
+
+
+def test_one_fixed_camera_leaves_no_validation_and_says_so(scenes, tmp_path):
+    first = next((scenes / "images").iterdir())
+    frames = relabelled(scenes, tmp_path / "frames", lambda sample: replace(sample, image=first))
+    folder = train(frames, tmp_path / "run", "DATASETS.VAL_FRACTION", 0.3, "SOLVER.MAX_ITER", 1)
+    assert "as DATASETS.VAL" in (folder / "log.txt").read_text()
+
+
+def test_fine_tuning_on_masks_keeps_fixation_and_rank(scenes, trained, tmp_path):
+    masks_only = ("DATASETS.SUPERVISES", [[str(scenes), ["mask", "uncertainty", "instances"]]])
+    start = ("MODEL.WEIGHTS", str(trained), "DATASETS.VAL_FRACTION", 0.2)
+    before = Predictor(trained)
+    after = Predictor(train(scenes, tmp_path, *masks_only, *start))
+    old, new = (predictor(next((scenes / "images").iterdir())) for predictor in (before, after))
+    assert (old.fixation == new.fixation).all() and (old.mask != new.mask).any()
+    assert new.rank_names == old.rank_names != ()
+    heads = (each.model.ranking.roi_heads.rank_head.state_dict() for each in (before, after))
+    assert_same_weights(*heads)
+    assert re.search(
+        r"before +after(?s:.*)outlines.*(better|worse|the same)", (tmp_path / "log.txt").read_text()
+    )
 
 
 def test_two_runs_cannot_share_a_folder(scenes, tmp_path):

@@ -1,8 +1,12 @@
 """Other people's weights: loaded strictly, and never run."""
 
+import errno
+import json
 import logging
 import os
 import pickle
+from random import Random
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -14,9 +18,10 @@ from safetensors.torch import load_file, save_file
 from tiny import assert_same_weights, config, final_weights, fresh_model, relabelled, train
 
 from camrank_d2.errors import CamrankError
-from camrank_d2.weights.initialisation import initialise
+from camrank_d2.weights.initialisation import initialise, starting_weights
 from camrank_d2.weights.loading import load_for_config, load_model
 from camrank_d2.weights.model_file import read_header
+from camrank_d2.weights.pretrained import find_pretrained
 from camrank_d2.weights.state_dicts import read_weights
 
 
@@ -65,6 +70,46 @@ def test_weights_must_fit_the_config(scenes, trained, change):
         load_for_config(config(scenes, *change), trained / "model.safetensors")
 
 
+@pytest.mark.parametrize("share", [0, 0.001, 0.5, 0.999])
+def test_a_cut_off_file_is_called_so(scenes, trained, tmp_path, share):
+    for name in ("model.safetensors", "model_final.pth"):
+        whole = (trained / name).read_bytes()
+        (tmp_path / name).write_bytes(whole[: int(share * len(whole))])
+        with pytest.raises(CamrankError, match="cut off"):
+            load_for_config(config(scenes), tmp_path / name)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_header_gives_a_model_or_our_error(trained, tmp_path, seed):
+    random, refused = Random(seed), 0
+    values = [None, -1, 0, 10**9, 0.5, "", "x", True, [], [[]], ["x"], [10**9] * 4, {"a": 1}]
+    for _ in range(12):
+        header = vars(read_header(trained / "model.safetensors"))
+        part = header["config"] if random.random() < 0.8 else header
+        part[random.choice(sorted(part))] = random.choice(values)
+        try:
+            load_model(rewritten(trained, tmp_path / "m.safetensors", camrank=json.dumps(header)))
+        except CamrankError:
+            refused += 1
+    assert refused
+
+
+@pytest.mark.parametrize(
+    ("error", "offline", "cause"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), False, "No space left.*HF_HOME"),
+        (OSError(errno.EACCES, "Permission denied"), False, "Permission denied.*HF_HOME"),
+        (ValueError("not found"), True, "HF_HUB_OFFLINE is set"),
+        (ConnectionError(111, "refused"), False, "refused; check the name and the connection"),
+    ],
+)
+def test_a_failed_download_names_its_cause(monkeypatch, error, offline, cause):
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=error))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", offline)
+    with pytest.raises(CamrankError, match=f"{cause}.*huggingface.co/timm/x/resolve.*--backbone"):
+        find_pretrained("timm/x")
+
+
 def test_a_model_file_holds_its_config_and_no_path(scenes, trained):
     header = read_header(trained / "model.safetensors")
     assert header.rank_names == ["hardest", "median", "easiest"]
@@ -98,7 +143,7 @@ def test_torchvision_weights_give_torchvision_features(scenes, tmp_path):
     changes = ("MODEL.BACKBONE.PRETRAINED", str(tmp_path / "resnet18.pth"))
     cfg = config(scenes, *changes, "MODEL.CAMOUFLAGE.GUIDE", "HolisticGuide", file="demo.yaml")
     model = fresh_model(cfg).cpu().eval()
-    initialise(cfg, model)
+    initialise(cfg, model, starting_weights(cfg))
     image = torch.randn(1, 3, 64, 64)
     expected = torch.nn.Sequential(*[*theirs.eval().children()][:-2])(image)
     stages = model.backbone.stages(image)
@@ -134,7 +179,7 @@ def test_detectron2_mask_rcnn_weights_give_its_features(scenes, tmp_path, caplog
     cfg.MODEL.RESNETS.STRIDE_IN_1X1 = True
     model = fresh_model(cfg).eval()
     with caplog.at_level(logging.INFO):
-        initialise(cfg, model)
+        initialise(cfg, model, starting_weights(cfg))
     assert "backbone.fpn" in caplog.text and "Starting afresh: dense." in caplog.text
     rgb = torch.rand(1, 3, 64, 64) * 255
     expected = theirs.backbone(rgb.flip(1) - theirs.pixel_mean)["p3"]
@@ -163,6 +208,6 @@ def test_caffe2_imagenet_weights_start_the_trunk(scenes, tmp_path):
                 [layer.out_channels], 0.25
             ).numpy()
     (tmp_path / "R-50.pkl").write_bytes(pickle.dumps(blobs, 2))
-    initialise(cfg, model)
+    initialise(cfg, model, starting_weights(cfg))
     last = model.backbone.bottom_up.res5[2].conv3
     assert (last.weight == 0.5).all() and (last.norm.weight == 0.25).all()

@@ -24,7 +24,7 @@ class FeatureCache:
     def __init__(self, folder: Path, limit: float) -> None:
         self.folder = folder
         self.limit = limit
-        self._started = time.time()
+        self._started = time.time() - 1  # a file's time is coarser than the clock
 
     def get(self, settings: str, image: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
         """`compute` for one image (3, H, W), as float16.
@@ -41,6 +41,7 @@ class FeatureCache:
             return features
         features = compute(image[None])[0].half().contiguous()
         with suppress(OSError):
+            self._sizes.pop(path, None)
             if self._make_room(features.nbytes):
                 with atomic_write(path) as partial:
                     partial.write_bytes(save({"features": features}))
