@@ -45,6 +45,7 @@ dependencies:
   - pip:
       - pysodmetrics>=1.6,<2
       - av
+      - isal
       - pi-heif
       - pillow-avif-plugin
       - simplejpeg>=1.7

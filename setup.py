@@ -23,6 +23,7 @@ setup(
         "detectron2>=0.6",  # not on PyPI: install it first, as docs/install.md says
         "fvcore",
         "huggingface_hub",
+        "isal",
         "jinja2",
         "matplotlib",
         "numpy",
@@ -47,7 +48,7 @@ setup(
         "timm>=1.0.21",
         "torch>=2.5",
         "torchvision",
-        "typer",
+        "typer>=0.19",
         "uvicorn",
     ],
     extras_require={

@@ -83,7 +83,10 @@ def main() -> None:
     if args.traps:
         answers["Traps"] = list(traps(predictor, args.traps))
     if test:
-        dataset, gaze = load_dataset(find_dataset("OSIE", "test")), Predictor(args.model, precision="float32", outputs="fixation")
+        dataset, gaze = (
+            load_dataset(find_dataset("OSIE", "test")),
+            Predictor(args.model, precision="float32", outputs="fixation"),
+        )
         scorer = Scorer(dataset, ["fixation"], quick=True)
         looked = summarise(scorer.score(gaze(s.image), s) for s in track(dataset.samples, "OSIE"))
         figures |= {f"OSIE {key}": looked[key] for key in ("CC", "SIM", "NSS")}
@@ -95,7 +98,9 @@ def main() -> None:
     mixed = [answer for own in answers.values() for answer in own]
     wrong, right = ([a.doubt for a in mixed if a.wrong == side] for side in (True, False))
     figures["photos answered wrongly"] = len(wrong)
-    figures["AUROC of doubt for those"] = mannwhitneyu(wrong, right).statistic / len(wrong) / len(right)
+    figures["AUROC of doubt for those"] = (
+        mannwhitneyu(wrong, right).statistic / len(wrong) / len(right)
+    )
     print(tabulate(figures.items(), floatfmt=".4g"))
 
 

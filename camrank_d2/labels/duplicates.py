@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
 
 from ..errors import CamrankError
 from ..io.dataset import Sample
@@ -23,6 +22,8 @@ _BLOCK = 512
 
 def picture_groups(samples: Sequence[Sample]) -> list[int]:
     """A group number per sample, from 0: equal for copies, and for shots of one unmoved scene."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to import, and predict needs none of it
+
     groups = DisjointSet(range(len(samples)))
     for first, second, _ in duplicate_pairs(samples):
         groups.merge(first, second)

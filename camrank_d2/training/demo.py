@@ -10,7 +10,7 @@ from ..config.keys import SHIPPED
 from ..inference.batch import predict_into
 from ..inference.predictor import Predictor
 from ..io.dataset import load_dataset
-from ..io.photos import find_photos
+from ..io.inputs import find_inputs
 from ..labels.gaze import label_dataset
 from ..labels.scenes import write_scenes
 from ..report.label import write_label_report
@@ -45,5 +45,5 @@ def run_demo(folder: Path, settings: Sequence[str] = ()) -> dict[str, float]:
         shutil.move(result, folder)
     shutil.rmtree(folder / "run" / "inference")
     shown = [sample.image for sample in load_dataset(data["test"]).samples[:_SHOWN]]
-    predict_into(folder / "predicted", Predictor(folder / "run"), find_photos(shown))
+    predict_into(folder / "predicted", Predictor(folder / "run"), find_inputs(shown))
     return scores

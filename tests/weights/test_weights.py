@@ -174,7 +174,7 @@ def test_detectron2_mask_rcnn_weights_give_its_features(scenes, tmp_path, caplog
     zoo = {"model": arrays, "__author__": "Detectron2 Model Zoo"}
     (tmp_path / "zoo.pkl").write_bytes(pickle.dumps(zoo, protocol))
     with pytest.raises(CamrankError, match="STRIDE_IN_1X1 True"):
-        initialise(cfg, fresh_model(cfg))
+        starting_weights(cfg)
 
     cfg.MODEL.RESNETS.STRIDE_IN_1X1 = True
     model = fresh_model(cfg).eval()

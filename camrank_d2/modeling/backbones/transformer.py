@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from detectron2.layers import Conv2d, ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from ...errors import CamrankError
 from ..precision import fused_attention_is_slow
@@ -25,6 +25,19 @@ STRIDE = 16
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv2d:
     norm = nn.GroupNorm(8, outputs)
     return Conv2d(inputs, outputs, kernel, stride, kernel // 2, norm=norm, activation=F.relu)
+
+
+class _WithoutRandomStart(TorchFunctionMode):
+    """Drawing a trunk's weights takes seconds, and they are thrown away."""
+
+    _SKIPPED = ("uniform_", "normal_", "kaiming_uniform_", "erfinv_", "mul_", "add_", "clamp_")
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        target = args[0] if args else kwargs.get("tensor")
+        if isinstance(target, nn.Parameter) and func.__name__ in self._SKIPPED:
+            return target
+        return func(*args, **kwargs)
 
 
 @BACKBONE_REGISTRY.register()
@@ -50,21 +63,17 @@ class TimmPyramid(StagedBackbone):
             raise CamrankError(f"MODEL.TIMM.NAME is {name!r}; name one of timm's ViT models")
         self.patch = int(name.split("_patch")[1].split("_")[0])
         side = size // STRIDE * self.patch
-        create = partial(
-            timm.create_model, name, num_classes=0, img_size=side, dynamic_img_size=True
-        )
         try:
-            with torch.device("meta"):  # a random start takes seconds and would be thrown away
-                trunk: Any = create()
+            with _WithoutRandomStart():
+                trunk: Any = timm.create_model(
+                    name, num_classes=0, img_size=side, dynamic_img_size=True
+                )
         except TypeError:
             raise CamrankError(
                 f"{name} has a fixed input size; name another of timm's ViTs"
             ) from None
         if len(blocks) != 4 or not 1 <= min(blocks) <= max(blocks) <= len(trunk.blocks):
             raise CamrankError(f"MODEL.TIMM.BLOCKS must be four of 1 to {len(trunk.blocks)}")
-        # Buffers that no weights file holds, such as rotary positions, must really be computed.
-        unsaved = dict(trunk.named_buffers()).keys() - trunk.state_dict().keys()
-        trunk = create() if unsaved else trunk.to_empty(device="cpu")
         self.bottom_up = trunk.requires_grad_(False).eval()
         for parameter in trunk.parameters():
             parameter.zero_()
