@@ -171,6 +171,11 @@ def test_a_row_with_no_position_does_not_split_a_showing(read):
     }
 
 
+def test_a_name_is_one_observer_however_its_spaces_are_typed(read):
+    content = CLEAN.replace("ann", "ann\u00a0 lee", 1).replace("ann,", "Ann Lee,")
+    assert list(read(content)) == [("ann lee", "moth")]
+
+
 def test_who_saw_an_image(read):
     content = CLEAN + "bob,moth\ncy,moth,-0.5,20,0,99\ncy,moth,800,20,200,99\ndi,toad,1,1,0,99\n"
     assert read(content) == MEANT | {

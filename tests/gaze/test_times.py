@@ -156,6 +156,7 @@ def test_a_wrong_response_is_a_lower_bound(label):
 
 def test_repeat_showings(label):
     assert label(PLAIN + "ann,a,0.5\n", **LIMIT) == MEANT and "1 repeat showings" in label.notes
+    assert label(HEAD + "ann,a,2\nann,a,\n")[0][1] == 2  # shown again as feedback
     anonymous = "image,rt_s\n" + "".join(f"{image},{time or ''}\n" for _, image, time in ROWS)
     with pytest.raises(CamrankError, match="--column observer=NAME"):
         label(anonymous, **LIMIT)
@@ -173,6 +174,7 @@ def test_repeat_showings(label):
         (PLAIN.replace("3.5", "slow"), "line 10: time is 'slow'"),
         (PLAIN + "Mean,,3.2\n", "line 14: the row has a time but no image"),
         ("observer,image,rt_s,correct\nann,a,1,maybe\n", "correct is 'maybe'"),
+        ("observer,image,rt_s,correct\nann,a,,1\n", "marked correct, but has no time"),
         ("observer,image,rt_s,x,y\nann,a,1,,\n", "has no x and y"),
         ('[{"rt": 500, "stimulus": "a.png"}]', "save the data as CSV"),
     ],

@@ -33,7 +33,7 @@ def labelling(
     """The source without an earlier study's ranks, and a folder that becomes `output`."""
     with new_folder(output, overwrite, [source, *filter(None, inputs)], command="label") as folder:
         findings = Findings()
-        dataset = read_source(source, options, findings)
+        dataset = read_source(source, replace(options or SourceOptions(), scratch=folder), findings)
         findings.faults += (fault for sample in dataset.samples for fault in header_faults(sample))
         findings.raise_faults(
             "`camrank convert` can mend or skip these; then label what it writes."

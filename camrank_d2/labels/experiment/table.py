@@ -73,6 +73,8 @@ class Table:
         if role not in self:
             return np.full(len(self), "", object)
         values = (text.casefold() if lower else text for text in self._values[role])
+        if role != "image":  # a file's name may need its odd spaces
+            values = (" ".join(text.split()) for text in values)
         kept = ["" if text in ("-", ".") else text for text in values]
         return np.array(kept, object)[self._codes[role]]
 

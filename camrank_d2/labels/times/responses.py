@@ -90,6 +90,8 @@ def _read(
         time -= zero * ms_per_unit(sheet, "stimulus_onset", "time", options)
         table.refuse(time <= 0, "the response is before the stimulus onset")
     timed_out = _flag(table, "timed_out", ours) | np.isnan(time)
+    correct = _flag(table, "correct", ours)
+    table.refuse(ours & correct & np.isnan(time), "the response is marked correct, but has no time")
     x, y = table.positions(~timed_out)
     table.refuse(has_positions & ~timed_out & np.isnan(x), "the response has no x and y")
     table.refuse(
@@ -105,7 +107,7 @@ def _read(
         "time": time.round(6),
         "x": x,
         "y": y,
-        "wrong": ~_flag(table, "correct", ~timed_out) & ("correct" in table),
+        "wrong": ~correct & ("correct" in table),
         "timed_out": timed_out,
         "has_positions": np.full(len(table), has_positions),
         "anonymous": table.text("observer") == "",

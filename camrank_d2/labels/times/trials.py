@@ -42,7 +42,7 @@ def read_trials(
         raise CamrankError(f"{log.sources[0].name} names no image that has an instance")
     check_times(log, rows, options.clock)
     rows = rows[~copied(rows, ("time", "x", "y"), notes)]
-    rows = _showings(log, with_limit(log, rows, scale.limit_ms), options.repeats, notes)
+    rows = with_limit(log, _showings(log, rows, options.repeats, notes), scale.limit_ms)
     _remark(rows, notes)
 
     clicked = rows["has_positions"] & ~rows["timed_out"]
@@ -79,7 +79,9 @@ def _showings(log: Log, rows: pd.DataFrame, repeats: str | None, notes: list[str
     pair = ["observer", "sample", "object"]
     rows = rows.sort_values([*pair, "source", "order"], kind="stable")
     unfinished = (rows["has_positions"] | rows["wrong"]) & ~rows["timed_out"]
-    later = (rows["time"].diff() > 0) | ((rows["trial"] != "") & rows["has_positions"])
+    later = (rows["time"].fillna(np.inf).diff() > 0) | (
+        (rows["trial"] != "") & rows["has_positions"]
+    )
     same = ~changes(*(rows[name].to_numpy() for name in (*pair, "source", "trial")))
     rows["showing"] = (~(same & later & unfinished.shift(fill_value=False))).cumsum()
     again = rows["showing"] != rows.groupby(pair)["showing"].transform("min")
@@ -104,6 +106,8 @@ def _remark(rows: pd.DataFrame, notes: list[str]) -> None:
         notes.append(
             "Every response counts as a find: no column marks one as wrong, or has clicks."
         )
+    if count := rows["timed_out"].sum():
+        notes.append(f"{count:,} of {rows['showing'].nunique():,} trials timed out.")
     own = rows.groupby("observer")["timed_out"]
     if len(idle := own.size().index[own.all() & (own.size() >= _NEVER_IN)]):
         notes.append(
