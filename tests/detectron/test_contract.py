@@ -42,7 +42,7 @@ def coco_file(folder, category_ids=(1, 2, 3), image_ids=(7, 3)):
     for image_id, (size, objects) in zip(image_ids, OBJECTS.items(), strict=True):
         photo = Image.new("RGB", size, "green")
         for x0, y0, x1, y1, rank in objects:
-            photo.paste((80 * rank, 0, 0), (x0, y0, x1, y1))
+            photo.paste(("red", "blue", "white")[rank - 1], (x0, y0, x1, y1))
             annotations.append(
                 {"id": len(annotations) + 1, "image_id": image_id, "iscrowd": 0}
                 | {"category_id": category_ids[min(rank, len(category_ids)) - 1]}
@@ -142,13 +142,16 @@ def test_rank_heads_learn_ranks_in_stock_mask_rcnn(squares, tmp_path):
         "SOLVER.MAX_ITER",
         100,
         "SOLVER.BASE_LR",
-        0.02,
+        0.1,
+        "MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_WEIGHT",
+        0.1,
         "MODEL.ROI_HEADS.POSITIVE_FRACTION",
         0.5,
         "MODEL.RPN.POST_NMS_TOPK_TRAIN",
         4,
     )
     cfg.SOLVER.CLIP_GRADIENTS.ENABLED, cfg.SOLVER.CLIP_GRADIENTS.CLIP_TYPE = True, "norm"
+    cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST = 0.0  # so short a run leaves the RPN poor
     trainer = DefaultTrainer(cfg)
     trainer.train()
     assert trainer.storage.history("roi_head/past_mask_gate").latest() > 0
