@@ -61,7 +61,7 @@ def start(photo: str, scratch: Path, model: str) -> None:
     print("median of 3:", Cost(*map(median, zip(*costs, strict=True))))
 
 
-def large(folder: str, scratch: Path, model: str, count: int = 12) -> None:
+def large(folder: str, scratch: Path, model: str, count: int = 8) -> None:
     from camrank_d2 import Predictor
     from camrank_d2.inference.batch import predict_into
     from camrank_d2.io.inputs import find_inputs
@@ -117,7 +117,8 @@ def replay(arguments: list[str]) -> None:
     from camrank_d2 import Predictor
     from camrank_d2.cli.main import main
 
-    look, turns, answers = Predictor.look, itertools.count(), []
+    look, turns = Predictor.look, itertools.count()
+    answers: list[dict[str, Any]] = []
 
     def replayed(self: Predictor, _: np.ndarray) -> Any:
         if not answers:

@@ -65,9 +65,8 @@ def command(
     """Find, outline and rank the camouflaged objects in photos and videos."""
     from ..inference.startup import quick_imports
     from ..io.copying import check_target
-    from ..io.folders import check_folder, is_prediction_folder, locked
     from ..io.inputs import find_inputs
-    from ..io.resuming import can_resume
+    from ..io.resuming import check_output
 
     if resume and overwrite:
         raise CamrankError(
@@ -78,14 +77,7 @@ def command(
     if copy_found:
         check_target(copy_found, inputs, output)
     if machine_rank == 0 and os.environ.get("RANK", "0") == "0":
-        with locked(output):  # refuse before the seconds that loading takes
-            if not (resume and can_resume(output)):
-                if resume and is_prediction_folder(output) and (output / "preview").is_dir():
-                    raise CamrankError(
-                        f"{output} holds no record of its run, so it cannot be resumed; "
-                        "choose another folder"
-                    )
-                check_folder(output, overwrite, inputs)
+        check_output(output, inputs, resume, overwrite)  # before the seconds that loading takes
     files = find_inputs(inputs)
 
     with quick_imports():

@@ -18,9 +18,10 @@ from ..distributed import gatherer, stopping_once
 from ..drawing import shrink
 from ..errors import CamrankError
 from ..io.entries import NOT_REACHED, SKIPPED, Omitted
-from ..io.inputs import Input, Inputs, find_inputs
+from ..io.inputs import Input, Inputs
 from ..io.predictions import PredictionWriter
 from ..io.progress import track
+from ..io.resuming import publish_once
 from ..io.survey_tables import Summary
 from ..modeling.postprocessing import Output
 from ..prediction import MAPS, Prediction
@@ -65,10 +66,9 @@ def predict_into(
 
     Every process calls it. The main one gets the outcome.
     """
-    if isinstance(inputs, list):  # until the demo has switched
-        inputs = find_inputs([path for _, path in inputs])
     about, dataset = predictor.about, inputs.dataset
-    writer = PredictionWriter(folder, about, dataset and dataset.category_ids(about.rank_names))
+    categories = dataset.category_ids(about.rank_names) if dataset else None
+    writer = PredictionWriter(folder, about, categories)
     files, gather = inputs.files[comm.get_rank() :: comm.get_world_size()], gatherer()
     with stopping_once() as hold_on:
         shares = gather(_run(writer, predictor, files, maps, frames_per_second, hold_on))
@@ -76,9 +76,14 @@ def predict_into(
             return None
         omitted = inputs.omitted + [each for share in shares for each in share.omitted]
         error = next((share.error for share in shares if share.error), None)
-        try:
+
+        def publish() -> Summary:
             summary = writer.publish(writer.journal.finished(), omitted, inputs.root)
             write_report(folder)
+            return summary
+
+        try:
+            summary = publish_once(folder, (sorted(omitted), inputs.root, categories), publish)
         except OSError as cause:
             raise CamrankError(error or _cannot_write(folder, cause)) from cause
     return Outcome(summary, omitted, error, any(share.interrupted for share in shares))

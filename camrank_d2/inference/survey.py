@@ -50,7 +50,7 @@ def run_survey(survey: Survey) -> None:
         sys.exit(code)
 
 
-def _prepare(survey: Survey, predictor: Predictor) -> tuple[Inputs, int]:
+def _prepare(survey: Survey, predictor: Predictor) -> tuple[Inputs, list[str]]:
     """The folder changes only now that the model has loaded."""
     dataset, settings = survey.inputs.dataset, _settings(survey, predictor)
     if dataset and not dataset.category_ids(predictor.about.rank_names):
@@ -62,7 +62,7 @@ def _prepare(survey: Survey, predictor: Predictor) -> tuple[Inputs, int]:
         return resuming.resume(survey.output, settings, survey.inputs)
     claim_folder(survey.output, survey.overwrite, survey.given, command=PREDICT)
     resuming.begin(survey.output, settings)
-    return survey.inputs, 0
+    return survey.inputs, []
 
 
 def _settings(survey: Survey, predictor: Predictor) -> Json:
@@ -77,7 +77,7 @@ def _settings(survey: Survey, predictor: Predictor) -> Json:
     }
 
 
-def _conclude(survey: Survey, outcome: Outcome, gone: int) -> int:
+def _conclude(survey: Survey, outcome: Outcome, gone: list[str]) -> int:
     summary = outcome.summary
     errors = [each.reason for each in sorted(outcome.omitted) if each.status == FAILED]
     waiting = sum(each.reason == NOT_REACHED for each in outcome.omitted)
@@ -92,7 +92,10 @@ def _conclude(survey: Survey, outcome: Outcome, gone: int) -> int:
             "They still count as found."
         )
     if gone:
-        lines.append(f"Files that are no longer among the inputs, and keep their results: {gone:,}")
+        lines.append(
+            f"Files that are no longer among the inputs keep their results: {len(gone):,}, "
+            f"such as {gone[0]}"
+        )
     lines.append(
         f"Predicted {wanted - waiting - len(errors):,} of {wanted:,} files. "
         f"Open {survey.output / 'report.html'} or {survey.output / 'photos.csv'}"
@@ -112,7 +115,7 @@ def _conclude(survey: Survey, outcome: Outcome, gone: int) -> int:
 
 
 def _table(counts: list[tuple[str, Counter[str]]]) -> list[str]:
-    rows = [("folder", *STATUSES)]
+    rows: list[tuple[str, ...]] = [("folder", *STATUSES)]
     rows += [(name, *(f"{of[status]:,}" for status in STATUSES)) for name, of in counts]
     width = max(len(row[0]) for row in rows)
     return [row[0].ljust(width) + "".join(cell.rjust(9) for cell in row[1:]) for row in rows]

@@ -3,6 +3,7 @@
 import filecmp
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import CamrankError
@@ -36,7 +37,8 @@ def copy_found(folder: PredictionFolder, found: list[str], target: Path) -> tupl
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 with atomic_write(copy) as partial:
                     shutil.copyfile(source, partial)
-                shutil.copystat(source, copy)
+                with suppress(OSError):  # not every disk keeps times and permissions
+                    shutil.copystat(source, copy)
             elif Path(source).exists() and not filecmp.cmp(source, copy):
                 errors.append(f"{copy} is another file than {source}, and was left as it is")
         except OSError as error:

@@ -75,7 +75,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def claim_file(
-    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, mark: bytes = b""
+    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, mark: bytes
 ) -> None:
     """Refuse unless `path` may be written, and make its folder.
 
@@ -94,7 +94,7 @@ def claim_file(
 
 
 def check_folder(
-    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, command: str = PREDICT
+    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, command: str
 ) -> set[str]:
     """The files that `command` would replace in `path`, or a refusal. Nothing is changed."""
     if not path.exists():
@@ -112,7 +112,7 @@ def check_folder(
         raise CamrankError(
             f"{path} is not empty and holds no camrank result; choose a new or empty folder"
         )
-    if command and maker and maker != command:
+    if maker != command:
         raise CamrankError(
             f"{path} holds the results of `camrank {maker}`; choose a new or empty folder"
         )
@@ -144,7 +144,7 @@ def claim_folder(
 
 @contextmanager
 def new_folder(
-    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, command: str = ""
+    path: Path, overwrite: bool = False, inputs: Iterable[Path] = (), *, command: str
 ) -> Iterator[Path]:
     """Yield a staging folder whose files become `path` on success. On failure nothing changes."""
     inputs = list(inputs)

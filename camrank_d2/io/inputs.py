@@ -54,7 +54,9 @@ def find_inputs(given: Sequence[Path]) -> Inputs:
             raise CamrankError(f"{path}: no such file or folder")
     paths, seen = [_absolute(path) for path in given], set()
     for folder in filter(Path.is_dir, paths):
+        is_empty = True
         for here, names in walk(folder, unlisted):
+            is_empty = is_empty and not any(split_suffix(name)[1] in _READABLE for name in names)
             if (real := here.resolve()) in seen:
                 continue
             seen.add(real)
@@ -63,15 +65,16 @@ def find_inputs(given: Sequence[Path]) -> Inputs:
                     sources[source] = None
                 else:
                     left[source] = SKIPPED, "not a photo or a video"
+        if is_empty:  # as a card's folder is, once the card is out
+            raise CamrankError(
+                left.get(str(folder), ("", f"{folder} holds no photos or videos"))[1]
+            )
     for file in (str(path) for path in paths if not path.is_dir()):  # read, whatever its name
         sources[file] = None
         left.pop(file, None)
     for raw, twin in raw_twins(sources).items():
         del sources[raw]
         left[raw] = SKIPPED, f"the same photo as {Path(twin).name}"
-    if not sources:
-        causes = (reason for status, reason in left.values() if status == FAILED)
-        raise CamrankError(next(causes, f"{given[0]} holds no photos or videos"))
     ordered, others = sorted(sources, key=in_order), sorted(left, key=in_order)
     return Inputs(
         common_folder(path if path.is_dir() else path.parent for path in paths),

@@ -1,21 +1,53 @@
 """Taking up a prediction folder again: which of its results still hold, and what is left to do."""
 
+import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .. import __version__
 from ..errors import CamrankError
-from .entries import SKIPPED, Json, names_of
-from .folders import JOURNAL, PREDICTION_TABLES, SETTINGS, atomic_write, remove, require_ours
+from .entries import FAILED, NOT_REACHED, SKIPPED, Json, Omitted, names_of
+from .folders import (
+    DECISIONS,
+    JOURNAL,
+    LOCK,
+    PREDICT,
+    PREDICTION_TABLES,
+    SETTINGS,
+    atomic_write,
+    check_folder,
+    is_prediction_folder,
+    locked,
+    remove,
+    require_ours,
+)
 from .inputs import Input, Inputs, common_folder, fingerprint, name_files
 from .journal import Journal, Line, in_order
-from .predictions import MANIFEST
+from .predictions import MANIFEST, PredictionFolder
+from .previews import PREVIEWS
+from .survey_tables import Summary
+
+_PUBLISHED = f"{JOURNAL}/published.json"
 
 
 def can_resume(root: Path) -> bool:
     return (root / SETTINGS).is_file()
+
+
+def check_output(root: Path, given: list[Path], resume: bool, overwrite: bool) -> None:
+    """Refuse a folder that the run could not use. Nothing is changed."""
+    with locked(root) if (root / LOCK).exists() else nullcontext():
+        if resume and can_resume(root):
+            return
+        if resume and is_prediction_folder(root) and (root / PREVIEWS).is_dir():
+            raise CamrankError(
+                f"{root} holds no record of its run, so it cannot be resumed; choose another folder"
+            )
+        check_folder(root, overwrite, given, command=PREDICT)
 
 
 def begin(root: Path, settings: Json) -> None:
@@ -25,8 +57,8 @@ def begin(root: Path, settings: Json) -> None:
         path.write_text(json.dumps(settings))
 
 
-def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, int]:
-    """What is left to do, and how many files of earlier runs are no longer among the inputs.
+def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, list[str]]:
+    """What is left to do, and the files of earlier runs that are no longer among the inputs.
 
     Those keep their results, since their card may only have been taken out.
     """
@@ -42,8 +74,14 @@ def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, int]:
         files = sorted([*inputs.files, *gone], key=lambda file: in_order(file.source))
         for file, name in zip(files, name_files([file.source for file in files]), strict=True):
             file.name = name
-        folders = {Path(file.source).parent for file in gone}
-        inputs = replace(inputs, root=common_folder([inputs.root, *folders]))
+    moved = {Path(key[0]).parent for key, file in now.items() if key[0] != file.source}
+    missed = [each for each in _still_missed(root) if Path(each.source).parent not in moved]
+    folders = {Path(each.source).parent for each in gone} | {Path(e.source).parent for e in missed}
+    inputs = replace(
+        inputs,
+        root=common_folder([inputs.root, *folders]),
+        omitted=inputs.omitted + ([] if inputs.dataset else missed),
+    )
     if not is_tidy or any(
         key not in now or key != _key(now[key]) or was.is_touched for key, was in earlier.items()
     ):
@@ -56,7 +94,32 @@ def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, int]:
             left.append(file)
         elif len(was.frames) != was.count:
             left.append(replace(file, done=frozenset(was.frames)))
-    return replace(inputs, files=left), len(gone)
+    return replace(inputs, files=left), [file.source for file in gone]
+
+
+def publish_once(root: Path, facts: object, publish: Callable[[], Summary]) -> Summary:
+    """Call `publish`, unless it last ran on this journal and these `facts`, and its files stand."""
+
+    def stamps(files: Iterable[Path]) -> list[object]:
+        return [(f.resolve(), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.exists()]
+
+    # Taken first: a review may be open, and a decision made meanwhile is not in the tables.
+    sources = stamps([root / DECISIONS, *sorted(root.glob(f"{JOURNAL}/*.jsonl"))])
+
+    def state() -> str:
+        tables = stamps(root / name for name in PREDICTION_TABLES)
+        return hashlib.sha256(ascii((__version__, facts, sources, tables)).encode()).hexdigest()
+
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        note = json.loads((root / _PUBLISHED).read_bytes())
+        if note["state"] == state():
+            by_folder = {folder: Counter(counts) for folder, counts in note["by_folder"].items()}
+            return Summary(by_folder, note["found"], set(note["recurring"]))
+    summary = publish()
+    if can_resume(root):
+        with atomic_write(root / _PUBLISHED) as path:
+            path.write_text(json.dumps(vars(summary) | {"state": state()}, default=sorted))
+    return summary
 
 
 Key = tuple[str, str, int | str]  # an input's source, name and image id
@@ -100,6 +163,15 @@ def _require_same(root: Path, settings: Json) -> None:
                 f"{root} was made with {option} {before.get(option)}, not {value}; "
                 "resume with the same, or choose another folder"
             )
+
+
+def _still_missed(root: Path) -> Iterator[Omitted]:
+    """Files that the last run did not finish, and whose whole folder has gone since."""
+    with suppress(CamrankError):
+        for each in PredictionFolder(root).omitted:
+            folder = Path(each.source).parent
+            if (each.status == FAILED or each.reason == NOT_REACHED) and not folder.exists():
+                yield each._replace(status=FAILED, reason=f"{each.source}: its folder is not there")
 
 
 def _key(file: Input) -> Key:

@@ -11,6 +11,7 @@ from ..errors import CamrankError
 from . import exif
 from .decoding import library
 from .images import read_photo
+from .photos import split_suffix
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv"}
@@ -27,7 +28,7 @@ class Frame(NamedTuple):
 
 
 def is_video(path: str | Path) -> bool:
-    return Path(path).suffix.lower() in VIDEO_SUFFIXES
+    return split_suffix(str(path))[1] in VIDEO_SUFFIXES
 
 
 def sample_frames(path: Path, per_second: float, done: Container[int] = ()) -> Iterator[Frame]:

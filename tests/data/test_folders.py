@@ -163,13 +163,14 @@ def test_a_file_without_the_commands_mark_is_kept(tmp_path, overwrite):
 
 def test_claim_file(tmp_path):
     path = tmp_path / "new/scores.json"
-    claim_file(path)
+    claim = partial(claim_file, mark=b"{")
+    claim(path)
     path.write_text("{}")
-    claim_file(path, overwrite=True)
+    claim(path, overwrite=True)
     with pytest.raises(CamrankError, match="--overwrite"):
-        claim_file(path)
+        claim(path)
     with pytest.raises(CamrankError, match="also an input"):
-        claim_file(path, overwrite=True, inputs=[tmp_path / "new/../new/scores.json"])
+        claim(path, overwrite=True, inputs=[tmp_path / "new/../new/scores.json"])
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

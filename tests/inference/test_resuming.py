@@ -120,6 +120,17 @@ def test_only_new_and_changed_files_are_read(predict, cards, is_undisturbed):
     is_undisturbed()
 
 
+def test_tables_are_written_again_only_if_they_would_differ(predict, cards, is_undisturbed):
+    first, table = predict(), OUT / "photos.csv"
+    written = table.stat().st_ino, table.stat().st_mtime_ns
+    assert predict("--resume") == first
+    assert (table.stat().st_ino, table.stat().st_mtime_ns) == written
+    for change in (table.unlink, (CARDS / "notes.txt").touch):
+        change()
+        predict("--resume")
+        is_undisturbed()
+
+
 def test_a_card_that_is_pulled_out(predict, cards, monkeypatch, is_undisturbed):
     for number in range(6):
         photo(CARDS / f"south/s{number}.jpg", seed=number)
@@ -128,7 +139,9 @@ def test_a_card_that_is_pulled_out(predict, cards, monkeypatch, is_undisturbed):
     assert code == 1 and "s5.jpg" in printed and rows(OUT / "photos.csv")[-1]["status"] == "failed"
     done = PredictionFolder(OUT).names
     assert "s0" in done
-    assert "keep their results" in predict("--resume")[1] and PredictionFolder(OUT).names == done
+    code, printed = predict("--resume")
+    assert code == 1 and "keep their results" in printed and "s5.jpg: its folder" in printed
+    assert PredictionFolder(OUT).names == done and len(rows(OUT / "photos.csv")) == 13
     Path("away").rename(CARDS / "south")
     assert predict("--resume")[0] == 0 and RedFinder.looks == 13 - len(done)
     is_undisturbed()

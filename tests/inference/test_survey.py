@@ -237,6 +237,12 @@ def test_a_stored_folder_gets_the_tables(tmp_path):
     assert [{key: row[key] for key in then[0]} for row in rows(root / "instances.csv")] == then
 
 
+def test_an_empty_card_is_named(predict, cards):
+    Path("empty").mkdir()
+    code, printed = predict(given=("cards", "empty"))
+    assert code == 1 and "empty holds no photos" in printed and not OUT.exists()
+
+
 def test_the_results_may_lie_among_the_photos(predict):
     photo(CARDS / "a.jpg", ANIMAL)
     predict("--copy-found", "cards/out/found", output="cards/out")
