@@ -7,7 +7,7 @@ from PIL import Image
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Sample
 from camrank_d2.labels.experiment import Display, LogOptions
-from camrank_d2.labels.gaze.reading import read_study
+from camrank_d2.labels.gaze.viewings import read_study
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from camrank_d2 import rle
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Sample
 from camrank_d2.labels.experiment import Display, LogOptions
-from camrank_d2.labels.gaze.reading import read_study
+from camrank_d2.labels.gaze.viewings import read_study
 
 PEOPLE = ("ann", "bob", "cy", "di", "ed")
 

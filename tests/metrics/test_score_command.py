@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ from metrics.scored_data import ABOUT, SHAPE, make_dataset, predict, save
 from PIL import Image
 
 from camrank_d2 import rle
+from camrank_d2.io.dataset import save_dataset
 from camrank_d2.io.predictions import PredictionWriter
+from camrank_d2.prediction import Instance, Prediction
 
 TRUTH = np.zeros((20, 40), np.uint8)
 TRUTH[4:14, 10:30] = 255  # a quarter of the image
@@ -50,6 +53,29 @@ def predicted():
     dataset, writer = make_dataset(Path("data")), PredictionWriter(Path("out"), ABOUT)
     writer.finish(writer.add(s.name, s.id, s.image, predict(s)) for s in dataset.samples)
     return dataset
+
+
+def test_search_times_are_scored_from_a_prediction_folder(score):
+    dataset = make_dataset(Path("data"), 3)  # three objects, which take 1, 2 and at least 4 s
+    times = iter([(1, False), (2, False), (4, True)])
+    samples, writer, entries = [], PredictionWriter(Path("out"), ABOUT), []
+    for sample in dataset.samples:
+        timed = [
+            replace(found, search_time_s=time, timed_out=timed_out)
+            for found, (time, timed_out) in zip(sample.annotations, times, strict=False)
+        ]
+        said = tuple(
+            Instance(a.segmentation, (0, 0, 1, 1), 0.9, (1, 0, 0), 1.5 * a.search_time_s, (1.5, 9))
+            for a in timed
+        )
+        samples.append(replace(sample, annotations=tuple(timed)))
+        prediction = Prediction(*SHAPE, instances=said, rank_names=ABOUT.rank_names)
+        entries.append(writer.add(sample.name, sample.id, sample.image, prediction))
+    writer.finish(entries)
+    save_dataset(replace(dataset, samples=tuple(samples)))
+    found = score("--pred out --gt data --workers 1")
+    figures = [found[f"time_{name}"] for name in ("spearman", "error_factor", "in_interval")]
+    assert figures == pytest.approx([1, 1.5, 0.5]) and found["timed_out_instances"] == 1
 
 
 def rows(path):

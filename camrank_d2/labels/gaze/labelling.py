@@ -20,7 +20,7 @@ from ..experiment.study import Study, Viewing
 from ..readers import SourceOptions
 from .delays import ObserverTimes, observer_times
 from .maps import fixation_map
-from .reading import read_study
+from .viewings import read_study
 
 
 def label_dataset(

@@ -17,7 +17,7 @@ from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Sample
 from camrank_d2.labels.experiment import Display, LogOptions
 from camrank_d2.labels.experiment.scale import RankScale
-from camrank_d2.labels.gaze.reading import read_study
+from camrank_d2.labels.gaze.viewings import read_study
 from camrank_d2.labels.times.trials import read_trials
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
