@@ -54,6 +54,7 @@ def write_folder(root: Path, count: int) -> None:
             kinds[n % KINDS],
             image_id=n,
             source=str(root / f"site {n * SITES // count:02d}" / f"IMG_{n:06d}.JPG"),
+            fingerprint=str(n),
             doubt=rng.random(),
             taken_at=f"2024-05-{n % 28 + 1:02d} 12:00:00",
             scene=None,

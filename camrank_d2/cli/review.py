@@ -21,8 +21,12 @@ def command(
         Path | None, typer.Option(metavar="DIR", help="Where the photos are, if they have moved.")
     ] = None,
     model: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="The model that outlines the boxes you draw.")
-    ] = "small",
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="The model that outlines your boxes.  [default: base if it made DIR, else small]",
+        ),
+    ] = None,
     backbone: Backbone = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 0,
     launch: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser.")] = True,
@@ -33,11 +37,13 @@ def command(
     from ..report.reviewing import Review
     from ..report.server import serve
 
+    about = PredictionFolder(folder).about  # any other folder is refused before it is locked
+
     @cache  # most photos need no box, so the review does not wait for torch
     def predictor() -> "Predictor":
         from ..inference.predictor import Predictor
 
-        return Predictor(model, backbone=backbone)
+        return Predictor(model or ("base" if about.name == "base" else "small"), backbone=backbone)
 
     def outline(photo: "np.ndarray", box: Sequence[float]) -> "np.ndarray":
         return predictor().outline(photo, box)
@@ -47,8 +53,8 @@ def command(
         if launch:
             typer.launch(address)
 
-    PredictionFolder(folder)  # refuse any other folder before a lock is made in it
     with locked(folder):
+        typer.echo(f"Reading {folder}", err=True)
         review = Review(folder, outline, images)
         serve(review, port, announce)
     decisions = [review.decisions.of(entry) for entry in review.entries]

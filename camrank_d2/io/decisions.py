@@ -7,7 +7,7 @@ of an earlier line. A decision holds its objects' own masks, so it outlives the 
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -185,8 +185,11 @@ def _to_json(decision: Decision) -> dict[str, Any]:
 
 
 def _from_json(photo: dict[str, Any]) -> Decision:
-    objects = tuple(
-        Judged(Instance(o["segmentation"], tuple(o["box"]), o["score"]), o["verdict"], o["label"])
-        for o in photo["objects"]
-    )
-    return Decision(**photo | {"objects": objects})
+    objects = []
+    for found in photo["objects"]:
+        x0, y0, x1, y1 = map(float, found["box"])
+        if found["verdict"] not in (ACCEPTED, REJECTED, ADDED):
+            raise ValueError(found["verdict"])
+        instance = Instance(found["segmentation"], (x0, y0, x1, y1), found["score"])
+        objects.append(Judged(instance, found["verdict"], found["label"]))
+    return replace(Decision(**photo), objects=tuple(objects))

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from ..errors import CamrankError
 from .entries import Entry
 from .images import image_size
-from .inputs import fingerprint
+from .inputs import fingerprint, of_frame
 from .photos import fold
 from .predictions import PredictionFolder
 
@@ -30,7 +31,10 @@ class Originals:
             with suppress(CamrankError):
                 paths.insert(0, self._folder.source(entry))
             for path in filter(Path.is_file, paths):
-                if fingerprint(path, entry.frame) == entry.fingerprint:
+                if (
+                    of_frame(_hashed(path, path.stat().st_mtime_ns), entry.frame)
+                    == entry.fingerprint
+                ):
                     return path
         else:
             ending = fold(f"/{entry.file_name}")
@@ -46,3 +50,8 @@ class Originals:
             f"the photo {entry.path} was not found, or has changed since it was predicted; "
             "give the folder of the photos with --images"
         )
+
+
+@lru_cache  # a video is asked for frame after frame
+def _hashed(path: Path, modified_ns: int) -> str:
+    return fingerprint(path)

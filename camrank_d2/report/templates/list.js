@@ -17,7 +17,7 @@ const STATUSES = {
 };
 const CHECKS = {
   any: ["Checked or not", () => true],
-  no: ["Not checked", (photo) => !photo.checked && !unread(photo)],
+  no: ["Not checked", (photo) => !photo.checked],
   yes: ["Checked", (photo) => photo.checked],
 };
 // The rank comes first, so that the order never disagrees with an object's colour.
@@ -209,6 +209,8 @@ function setThreshold(value) {
 
 const frames = howMany(photos, (photo) => "seconds" in photo);
 const totals = [frames < photos.length || !frames ? plural(photos.length - frames, "photo") : "", frames ? plural(frames, "video frame") : ""];
+if (folders.length > 1) $("#by-folder summary").append(` (${thousands(folders.length)})`);
+$("#help").open = innerWidth > 1000;
 $("#total").textContent = totals.filter(Boolean).join(" and ");
 $("#order").append(...orders.map(([label]) => new Option(label)));
 $("#checks").append(...Object.keys(CHECKS).map((value) => new Option("", value)));

@@ -79,22 +79,22 @@ function line(d, colour, className) {
   return shape("g", { class: className }, ...paths.map((path) => shape("path", { d, ...path })));
 }
 
-// The objects to draw and list: those that count, and those that a person rejected.
-function shownObjects(photo) {
-  return (photo.objects ?? [])
-    .map((found, id) => ({ ...found, ...details(photo).objects[id], id }))
-    .filter((found) => found.verdict || counts(found));
-}
+const objectsOf = (photo) =>
+  (photo.objects ?? []).map((found, id) => ({ ...found, ...details(photo).objects[id], id }));
+// Those that count and those that a person rejected are drawn. The weak ones are only listed.
+const isShown = (found) => Boolean(found.verdict) || counts(found);
+const shownObjects = (photo) => objectsOf(photo).filter(isShown);
 
 function overlay(photo, objects, chosen) {
-  const { mask } = details(photo);
+  const { mask, size } = details(photo);
   const outlines = (layers.has("instances") ? objects : []).map((found) => {
     const className = `object ${found.verdict ?? ""} ${found.id === chosen ? "chosen" : ""}`;
     const colour = found.verdict === "rejected" ? "#ff8a80" : settings.ranks[found.rank ?? 0].colour;
     return line(found.outline, colour, className);
   });
+  const maps = ["fixation", "uncertainty"].flatMap((kind) => (layers.has(kind) ? pixels(photo, kind) : []));
   return [
-    ...["fixation", "uncertainty"].filter((kind) => layers.has(kind)).flatMap((kind) => pixels(photo, kind)),
+    ...(maps.length ? [shape("rect", { class: "dim", width: size[0], height: size[1] }), ...maps] : []),
     ...(mask && layers.has("mask") ? [line(mask, "#ffffff", "mask")] : []),
     ...outlines.reverse(),
   ];

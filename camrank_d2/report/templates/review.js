@@ -47,8 +47,9 @@ function decide(what, verdictOf, options = {}) {
   return inTurn(() => (options.moveOn && view.photo !== photo) || send(photo, what, verdictOf, options));
 }
 
-async function send(photo, what, verdictOf, { box, empty, moveOn }) {
-  const objects = shownObjects(photo).map((found) => {
+async function send(photo, what, verdictOf, { box, empty, moveOn, weak }) {
+  const meant = objectsOf(photo).filter((found) => isShown(found) || found.id === weak);
+  const objects = meant.map((found) => {
     return { id: found.id, verdict: found.verdict ?? "", label: found.label ?? "", ...verdictOf(found) };
   });
   const checked = objects.every((found) => found.verdict);
@@ -58,7 +59,7 @@ async function send(photo, what, verdictOf, { box, empty, moveOn }) {
   if (view.photo !== photo || !viewer.open) return;
   stage.focus();
   const shown = shownObjects(photo);
-  if (box) choose(shown.findLast((found) => found.verdict === "added").id);
+  if (box || weak !== undefined) choose(shown.findLast((found) => found.id === weak || found.verdict === "added")?.id);
   else if (!checked) choose(shown.find((found) => !found.verdict)?.id);
   else if (moveOn && !step(1)) {
     viewer.close();
@@ -91,8 +92,8 @@ function listLabels() {
 
 editor.controls = (found) => {
   const button = (onclick, ...label) => make("button", { onclick }, ...label);
-  if (found.verdict === "rejected") {
-    const keep = () => decide("kept an object in", only(found.id, { verdict: "accepted" }));
+  if (!counts(found)) {
+    const keep = () => decide("kept an object in", only(found.id, { verdict: "accepted" }), { weak: found.id });
     return [make("div", { className: "controls" }, button(keep, "Keep it"))];
   }
   const input = make("input", { type: "text", value: found.label ?? "", maxLength: settings.longestLabel });
@@ -127,7 +128,7 @@ editor.drag = (start) => {
   if (!drawing || $("#objects").inert) return null;
   const { canvas } = view;
   const [startX, startY] = toPhoto(start.clientX, start.clientY);
-  const frame = canvas.appendChild(shape("rect", {}));
+  const frame = canvas.appendChild(shape("rect", { class: "box" }));
   const boxTo = (event) => {
     const [x, y] = toPhoto(event.clientX, event.clientY);
     return [Math.min(x, startX), Math.min(y, startY), Math.max(x, startX), Math.max(y, startY)];

@@ -51,7 +51,8 @@ function describe() {
   $("#previous").disabled = !neighbour(-1);
   $("#following").disabled = !neighbour(1);
   $("#facts").replaceChildren(make("span", { className: "chip" }, statusOf(photo)), ...facts(photo));
-  $("#objects").replaceChildren(...objects.map(objectRow));
+  const weak = objectsOf(photo).filter((found) => !isShown(found));
+  $("#objects").replaceChildren(...[...objects, ...weak].map(objectRow));
   const link = (href, label) => make("a", { href, target: "_blank" }, label);
   const original = settings.editing ? fileOf(photo, "original") : source;
   const links = [
@@ -70,7 +71,7 @@ function choose(id) {
   const objects = shownObjects(view.photo);
   view.chosen = id;
   view.marks.replaceChildren(...overlay(view.photo, objects, objects.length > 1 ? id : null));
-  $$("#objects li").forEach((row, place) => row.classList.toggle("chosen", objects[place].id === id));
+  $$("#objects li").forEach((row, place) => row.classList.toggle("chosen", objects[place] ? objects[place].id === id : false));
 }
 
 function objectRow(found, place) {
@@ -80,6 +81,7 @@ function objectRow(found, place) {
   const [x, y] = [(x0 + x1) / 2, (y0 + y1) / 2];
   const clean = [...pixels(photo, "photo"), ...(view.sharp ? [part(photo, view.sharp)] : [])];
   const crop = picture([x - side / 2, y - side / 2, side, side], `Zoom to object ${place + 1}`, ...clean);
+  if (!isShown(found)) crop.append(line(found.outline, "#ffffff", "mask"));
   const onclick = () => {
     zoomTo((0.8 * Math.min(stage.offsetWidth, stage.offsetHeight)) / side / fit(), [x, y]);
   };
@@ -87,17 +89,18 @@ function objectRow(found, place) {
   const text = make(
     "div",
     {},
-    make("b", {}, `${place + 1}. `, ...named(found)),
+    isShown(found) ? make("b", {}, `${place + 1}. `, ...named(found)) : make("b", {}, "Below the threshold"),
     found.verdict !== "added" && figure("score", found.score.toFixed(2)),
+    found.rank && figure("rank", `${found.rank} of ${settings.ranks.length - 1}`),
     found.rank && figure("expected rank", found.expected.toFixed(2)),
     "time" in found && figure("search time", `${found.time.toFixed(1)} s${range}`),
     "group" in found && figure("recurs in", plural(recurrences(found.group), "photo")),
     found.verdict && figure("a person", `${found.verdict} it`),
   );
-  const row = make("li", { className: found.verdict ?? "" }, make("button", { className: "crop", onclick }, crop), text);
+  const className = found.verdict ?? (counts(found) ? "" : "weak");
+  const row = make("li", { className }, make("button", { className: "crop", onclick }, crop), text);
   row.append(...editor.controls(found));
-  row.onpointerdown = () => choose(found.id);
-  row.addEventListener("focusin", () => choose(found.id));
+  for (const type of ["pointerdown", "focusin"]) row.addEventListener(type, () => isShown(found) && choose(found.id));
   return row;
 }
 
@@ -189,7 +192,8 @@ document.onkeydown = (event) => {
 viewer.onclose = () => {
   if (viewer.open) return;
   history.replaceState(null, "", location.pathname);
-  list(Math.max(0, listed.indexOf(view.photo)));
+  list(first);
+  if (listed.includes(view.photo)) show(listed.indexOf(view.photo));
   $$("#cards a").find((link) => link.hash === linkTo(view.photo))?.focus();
 };
 $("#close").onclick = () => viewer.close();
