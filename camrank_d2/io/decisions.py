@@ -107,9 +107,8 @@ class Decisions:
         self._end = 0  # of the last whole line, in bytes
         self._unended = False
         if self.path.exists():
-            with self.path.open("rb") as file:
-                for line in file:
-                    self._read(line)
+            for line in self.path.read_bytes().splitlines(keepends=True):
+                self._read(line)
 
     def of(self, photo: Photo) -> Decision | None:
         history = self._history.get(key_of(photo)) or self._history.get(_name(photo))
@@ -138,7 +137,7 @@ class Decisions:
         return self.actions
 
     def _read(self, line: bytes) -> None:
-        whole = line.endswith(b"\n")
+        whole = line.endswith((b"\n", b"\r"))
         try:
             if line.strip():
                 self._apply(json.loads(line), self.actions + 1)

@@ -65,10 +65,11 @@ def test_a_kill_at_any_byte_loses_only_the_line_in_flight(tmp_path):
         assert kept == ("123" if end == len(whole) - 1 else "13")
 
 
-def test_an_editors_marks_are_read_and_damage_is_named(tmp_path):
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_an_editors_marks_are_read_and_damage_is_named(tmp_path, ending):
     Decisions(tmp_path).add([decide(photo(), True, [])])
     path = tmp_path / DECISIONS
-    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", 2 * ending))
     assert Decisions(tmp_path).of(photo()).checked
     path.write_bytes(path.read_bytes() + b"[1]\n")
     with pytest.raises(CamrankError, match="line 3 of .*decisions.jsonl"):
