@@ -47,7 +47,11 @@ def to_prediction(
         if rle.area(runs):
             ranks = tuple(map(float, probs[row])) if rank_names and probs[row].any() else None
             score = float(found.scores[row])
-            instances.append(Instance(runs, tuple(box.tolist()), score, ranks))
+            time, interval = None, None
+            if found.has("search_time_s"):
+                time = float(found.search_time_s[row])
+                interval = tuple(found.search_time_interval_s[row].tolist())
+            instances.append(Instance(runs, tuple(box.tolist()), score, ranks, time, interval))
     instances.sort(key=lambda instance: -instance.score)
     strong = sum(instance.score >= score_threshold for instance in instances)
     return Prediction(

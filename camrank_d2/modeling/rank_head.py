@@ -1,4 +1,7 @@
-"""Rank from what draws the eye to a box. It reads the other branches and trains none of them."""
+"""Rank from what draws the eye to an object. It reads the other branches and trains none of them.
+
+A head that was taught search times ranks an outline by its time, and no longer by its box.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import roi_align
+
+from .time_cues import CUES
 
 _STRIDE = 4  # of the maps that cues are read from
 _BINS, _RIM = 12, 2  # the box is the middle 8 x 8 of a 12 x 12 window
@@ -41,6 +46,41 @@ def describe_scene(
     return Scene(torch.cat([*maps, *colour], 1).contiguous(), last_stage.detach().float())
 
 
+class Times(NamedTuple):
+    seconds: Tensor  # (R,)
+    interval: Tensor  # (R, 2): it holds 80% of true times
+    rank_probs: Tensor  # (R, K): the likeliest rank is the one that `seconds` falls in
+
+
+class Timer(nn.Module):
+    """Search time, as a floor for the response plus a search whose log is linear in the cues.
+
+    training/search_time.py fits it in closed form.
+    """
+
+    weights: Tensor  # (C,), none negative: each cue shortens the search
+    offset: Tensor
+    floor: Tensor  # seconds
+    factors: Tensor  # (2,): from a time to the ends of its interval
+    cuts: Tensor  # (K - 1,) ascending seconds
+    steepness: Tensor  # of the odds between neighbouring ranks
+
+    def __init__(self, num_ranks: int) -> None:
+        super().__init__()
+        sizes = {"weights": len(CUES), "factors": 2, "cuts": num_ranks - 1}
+        for name in ("weights", "offset", "floor", "factors", "cuts", "steepness"):
+            self.register_buffer(name, torch.ones(sizes.get(name, 1)))
+
+    def forward(self, cues: Tensor) -> Times:
+        """From (R, C) `time_cues.CUES`."""
+        search = (self.offset - cues.to(self.weights) @ self.weights).clamp(max=6)
+        seconds = self.floor + search.exp()
+        # Neighbouring ranks are equally likely just at their cut, so rank and time cannot disagree.
+        steps = self.steepness * (self.cuts.flip(0) / seconds[:, None]).log()
+        probs = F.pad(steps.cumsum(1), (1, 0)).softmax(1)
+        return Times(seconds, seconds[:, None] * self.factors, probs)
+
+
 class CueRankHead(nn.Module):
     """Logits of ranks 1..K, given that a box holds an object."""
 
@@ -49,8 +89,9 @@ class CueRankHead(nn.Module):
 
     num_cues = 14
 
-    def __init__(self, semantic_channels: int, num_ranks: int) -> None:
+    def __init__(self, semantic_channels: int, num_ranks: int, timed: bool = False) -> None:
         super().__init__()
+        self.timer = Timer(num_ranks) if timed else None
         axis = (torch.arange(_BINS) + 0.5 - _BINS / 2) / (_BINS / 2 - _RIM)
         in_box = torch.outer(axis.abs() < 1, axis.abs() < 1).float()
         ellipse = (1.2 - axis[:, None] ** 2 - axis**2).clamp(0, 1) * in_box
@@ -120,8 +161,8 @@ class TokenRankHead(CueRankHead):
     num_cues = 22
     steps: Tensor
 
-    def __init__(self, semantic_channels: int, num_ranks: int) -> None:
-        super().__init__(semantic_channels, num_ranks)
+    def __init__(self, semantic_channels: int, num_ranks: int, timed: bool = False) -> None:
+        super().__init__(semantic_channels, num_ranks, timed)
         # One number, along the scale of ranks, is less to learn than one for each rank.
         self.from_semantics = nn.Linear(semantic_channels, 1, bias=False)
         nn.init.zeros_(self.from_semantics.weight)
