@@ -4,7 +4,9 @@ Most cues ask how unlike the whole ground the target is, since a searcher must r
 They are logarithms of ratios, and are measured in a frame of one area, whatever the photo's size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress, repeat
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -52,13 +54,8 @@ class Ground:
     """A photo less its targets, and how far a target departs from it."""
 
     def __init__(self, pixels: np.ndarray, targets: np.ndarray) -> None:
-        """From (H, W, 3) float32 RGB in 0..1, and the mask of all its targets, at any size."""
-        scale = _SIDE / np.sqrt(pixels.shape[0] * pixels.shape[1])
-        self.shape = [32 * max(round(side * scale / 32), 1) for side in pixels.shape[:2]]
-        method = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
-        pixels = cv2.resize(pixels, self.shape[::-1], interpolation=method)
-        self.lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)
-        self.targets = cover(targets, self.shape)
+        """From (h, w, 3) float32 RGB in 0..1, and (h, w): how much of each pixel is a target."""
+        self.lab, self.targets = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab), targets
         self.free = 1 - np.minimum(4 * blur(self.targets, 1.5), 1)
 
         half, patches = _halve(self.lab), _patches(self.lab)
@@ -116,14 +113,30 @@ class Ground:
         )
 
 
+class Reading(NamedTuple):
+    ground: Ground
+    targets: list[np.ndarray]  # (h, w) each: how much of each pixel of the frame it covers
+    cues: np.ndarray  # (R, C) CUES
+
+
 def read_cues(
-    pixels: np.ndarray, stages: Sequence[Tensor], masks: Sequence[np.ndarray], hidden: np.ndarray
-) -> tuple[Ground, np.ndarray]:
-    """The ground, and (R, C) CUES of the masks. See `Ground` and `token_cues`."""
-    ground = Ground(pixels, hidden)
-    targets = [cover(mask, ground.shape) for mask in masks]
+    pixels: np.ndarray,
+    stages: Sequence[Tensor],
+    masks: Iterable[np.ndarray],
+    sure: Sequence[bool] | None = None,
+) -> Reading:
+    """From (H, W, 3) float32 RGB in 0..1, its four stages (C, h, w), and masks of any size.
+
+    No target is part of another's ground, unless `sure` says that it may be no target.
+    """
+    scale = _SIDE / np.sqrt(pixels.shape[0] * pixels.shape[1])
+    shape = [32 * max(round(side * scale / 32), 1) for side in pixels.shape[:2]]
+    method = cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR
+    targets = [cover(mask, shape) for mask in masks]
+    hidden = sum(compress(targets, sure or repeat(True)), np.zeros(shape, np.float32))
+    ground = Ground(cv2.resize(pixels, shape[::-1], interpolation=method), hidden)
     cues = [ground.cues(target, ground.window(target)) for target in targets]
-    return ground, np.c_[cues, token_cues(stages, targets, ground.targets)]
+    return Reading(ground, targets, np.c_[cues, token_cues(stages, targets, hidden)])
 
 
 def token_cues(
