@@ -89,6 +89,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.RANKING.PRIOR = []  # S_p[predicted][true], (K+1) x (K+1); [] is 0.2 + 0.1 |m - n|
     model.RANKING.CUES = False  # rank from the fixation mass and contrast in the box
     model.RANKING.TOKEN_CUES = False  # more CUES, from the outline that a transformer sees
+    model.RANKING.SEARCH_TIME = False  # the cue head gives times; training sets it from the data
     model.RANKING.USE_DENSE_MASK = False  # it informs the pyramid and sharpens instance masks
     model.RANKING.RESCORE = False  # multiply a score by the dense mask's mean in the instance
     # Rescore before dropping covered instances. Models stored without this key did not.

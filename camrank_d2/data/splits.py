@@ -12,7 +12,7 @@ from ..labels.duplicates import picture_groups
 from ..labels.faults import quick_faults
 from .catalog import find_dataset, without_split
 
-OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank")
+OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank", "search_time")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ BRANCHES = {
     "uncertainty": "UNCERTAINTY",
     "instances": "RANKING",
     "rank": "RANKING",
+    "search_time": "RANKING",
 }
 
 
@@ -33,7 +34,7 @@ def labels_of(sample: Sample) -> frozenset[str]:
         "instances": sample.annotations is not None,
         "rank": any(annotation.rank for annotation in sample.annotations or ()),
     }
-    return frozenset(output for output in OUTPUTS if has[output])
+    return frozenset(output for output in OUTPUTS if has.get(output))
 
 
 def plan_examples(cfg: CfgNode, sources: Sequence[Source]) -> list[Example]:
@@ -98,6 +99,8 @@ def fit_branches(cfg: CfgNode, taught: Collection[str]) -> list[str]:
         mask.GUIDE = ""
     if not mask.ENABLED:
         cfg.INPUT.CLOSE_UP_SIZE = 0
+    model.RANKING.SEARCH_TIME = "search_time" in taught
+    model.RANKING.CUES |= model.RANKING.SEARCH_TIME
     if "rank" not in taught:
         cfg.INPUT.PAIR_PROB = 0.0
         model.RANKING.CUES = False

@@ -32,7 +32,8 @@ class _Exportable(nn.Module):
         self.model = model
         self.names = [name for name in MAPS if name in model.output_names]
         if "instances" in model.output_names:
-            self.names += [n for n in _PER_INSTANCE if n != "rank_probs" or model.rank_names]
+            ranked = model.rank_names and not model.timer  # a time's cues are not in the graph
+            self.names += [n for n in _PER_INSTANCE if n != "rank_probs" or ranked]
 
     def forward(self, image: Tensor, min_score: Tensor) -> tuple[Tensor, ...]:
         """For `image` (S, S, 3) uint8 RGB."""

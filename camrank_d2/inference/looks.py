@@ -4,7 +4,7 @@ A model with INPUT.CLOSE_UP_SIZE sees the whole photo once, at its own shape. If
 it is done. Each small candidate then gets a close-up, and what is large gets a second look.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -18,6 +18,7 @@ from ..modeling import CamRankRCNN
 from ..modeling.meta_arch import Encoded
 from ..modeling.postprocessing import Output
 from ..modeling.roi_heads import set_ranks
+from ..prediction import MAPS
 from .instances import Region, divide_mask, doubt, regions_of
 
 Window = tuple[slice, slice]  # rows and columns of the canvas
@@ -36,20 +37,71 @@ def look(
     model: CamRankRCNN, photo: np.ndarray, wanted: Collection[str], thorough: bool = False
 ) -> Output:
     """The `wanted` outputs for an (H, W, 3) uint8 photo, at a size of their own, and "doubt"."""
+    if model.timer and is_mirrored(photo):
+        return _mirror(look(model, cv2.flip(photo, 1), wanted, thorough))
     if not model.close_up_size or set(wanted) == {"fixation"}:
-        size = own_shape(photo, model.size) if model.close_up_size else model.size
-        output = model.infer(fit_photo(photo, size)[None], wanted)[0]
+        output = model.infer(_first_view(model, photo), wanted)[0]
         if "mask" in output and "instances" in output:
             output["doubt"] = doubt(output, model.score_threshold)
         return output
-    canvas = _Canvas(model, photo, "uncertainty" in wanted)
+    canvas = _search(model, photo, "uncertainty" in wanted, thorough)
+    output = _output(canvas, wanted)
+    model.set_times(output, canvas.first)
+    return output
+
+
+@torch.inference_mode()
+def find(model: CamRankRCNN, photo: np.ndarray, thorough: bool) -> tuple[Encoded, Output]:
+    """The first look at a photo that is not `is_mirrored`, and the instances that `look` gives."""
+    if not model.close_up_size:
+        seen = model.encode(_first_view(model, photo), fixation=True, mask=True)
+        return seen, {"instances": model.detect(seen)[0]}
+    canvas = _search(model, photo, False, thorough)
+    return canvas.first, _output(canvas, ["instances"])
+
+
+@torch.inference_mode()
+def cues_of(model: CamRankRCNN, photo: np.ndarray, masks: Iterable[np.ndarray]) -> np.ndarray:
+    """(R, C) time cues of (H, W) bool masks, from the trunk's first look alone."""
+    if is_mirrored(photo):
+        photo, masks = cv2.flip(photo, 1), (mask[:, ::-1] for mask in masks)
+    seen = model.encode(_first_view(model, photo), fixation=False, mask=False)
+    return model.time_cues(seen, masks).cues
+
+
+def is_mirrored(photo: np.ndarray) -> bool:
+    """A timed model sees each photo with its lighter half left, so mirroring changes nothing."""
+    half = photo.shape[1] // 2
+    return half > 0 and sum(cv2.sumElems(photo[:, :half])) < sum(cv2.sumElems(photo[:, -half:]))
+
+
+def _mirror(output: Output) -> Output:
+    output |= {name: output[name].flip(-1) for name in MAPS if name in output}
+    if "owners" in output:
+        output["owners"] = tuple(values.flip(-1) for values in output["owners"])
+    if (found := output.get("instances")) is not None:
+        boxes = found.pred_boxes.tensor
+        boxes[:, [0, 2]] = found.image_size[1] - boxes[:, [2, 0]]
+        if found.has("pred_masks"):
+            found.pred_masks = found.pred_masks.flip(-1)
+    return output
+
+
+def _first_view(model: CamRankRCNN, photo: np.ndarray) -> torch.Tensor:
+    return fit_photo(photo, own_shape(photo, model.size) if model.close_up_size else model.size)[
+        None
+    ]
+
+
+def _search(model: CamRankRCNN, photo: np.ndarray, uncertain: bool, thorough: bool) -> "_Canvas":
+    canvas = _Canvas(model, photo, uncertain)
     if thorough or canvas.maps[..., 0].max() > _CANDIDATE:
         canvas.enlarge(_THOROUGH_CANVAS if thorough else _CANVAS)
         tiles = list(_tiles(canvas.shape, canvas.scale)) if thorough else []
         for tile in tiles:
             canvas.add_tile(tile)
         _look_closer(canvas, 1 + len(tiles))
-    return _output(canvas, wanted)
+    return canvas
 
 
 @torch.inference_mode()

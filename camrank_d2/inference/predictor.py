@@ -10,13 +10,16 @@ from PIL import Image
 
 from ..errors import CamrankError
 from ..io.images import read_photo, to_rgb
+from ..labels.targets import Targets
 from ..model_output import to_prediction
 from ..modeling.folding import fold_norms
 from ..modeling.postprocessing import Output
 from ..prediction import Prediction
+from ..rating import Rating
 from ..weights.loading import load_model
 from ..weights.model_file import find_model
 from . import looks
+from .rater import rate
 
 Photo = str | Path | Image.Image | np.ndarray
 OUTPUT_NAMES = ("mask", "fixation", "uncertainty", "instances")
@@ -96,6 +99,10 @@ class Predictor:
     def outline(self, photo: np.ndarray, box: Sequence[float]) -> np.ndarray:
         """(H, W) bool: the object in a box x0, y0, x1, y1, or the box's ellipse if none is seen."""
         return looks.outline(self.model, photo, box)
+
+    def rate(self, photo: Photo, targets: Targets) -> list[Rating]:
+        """A `Rating` for each given mask (H, W) or box x0, y0, x1, y1, whether found or not."""
+        return rate(self, read_pixels(photo), targets)
 
     def finish(self, output: Output, height: int, width: int) -> Prediction:
         return to_prediction(

@@ -3,9 +3,10 @@
 N is the batch size, S the side of the square input, K the number of ranks.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
@@ -20,12 +21,13 @@ from .backbones import StagedBackbone, TimmPyramid
 from .criterion import Batch, DenseCriterion, rows_supervising, take
 from .dense import DenseLogits, DenseNetwork
 from .inputs import resize_pixels, resized, with_labels
-from .postprocessing import Output, resize_output
+from .postprocessing import Output, instance_masks, resize_output
 from .precision import compute_dtype
-from .rank_head import Scene, describe_scene
+from .rank_head import Scene, Timer, describe_scene
 from .ranking import RankingBranch
 from .registry import look_up
 from .roi_heads import Features, set_ranks
+from .time_cues import Reading, read_cues
 from .uncertainty import UncertaintyUNet
 
 
@@ -129,6 +131,11 @@ class CamRankRCNN(nn.Module):
     def device(self) -> torch.device:
         return self.pixel_mean.device
 
+    @property
+    def timer(self) -> Timer | None:
+        head = self.ranking.roi_heads.rank_head if self.ranking else None
+        return head.timer if head else None
+
     def load_trunk(self, pretrained: str, has_weights: bool) -> None:
         """`has_weights`: a whole model is loaded next, which holds any trunk but a frozen ViT."""
         frozen = isinstance(self.backbone, TimmPyramid)
@@ -216,9 +223,34 @@ class CamRankRCNN(nn.Module):
             for row in range(int(pixels.shape[0]))
         ]
         if ranking is not None:
-            for output, instances in zip(outputs, self.detect(seen), strict=True):
-                output["instances"] = instances
+            for row, instances in enumerate(self.detect(seen)):
+                outputs[row]["instances"] = instances
+                self.set_times(outputs[row], seen, row)
         return outputs
+
+    def set_times(self, output: Output, seen: Encoded, row: int = 0) -> None:
+        """With a timer, give the output's instances their search times, and ranks from those."""
+        found = output.get("instances")
+        if self.timer is None or not found or torch.jit.is_tracing():
+            return
+        masks = ((mask > 0.5).cpu().numpy() for mask in instance_masks(output))
+        sure = (found.scores >= self.score_threshold).tolist()
+        times = self.timer(torch.from_numpy(self.time_cues(seen, masks, row, sure).cues))
+        seconds, interval, probs = (values.to(found.scores.device) for values in times)
+        found.search_time_s, found.search_time_interval_s = seconds, interval
+        set_ranks(found, probs)
+
+    def time_cues(
+        self,
+        seen: Encoded,
+        masks: Iterable[np.ndarray],
+        row: int = 0,
+        sure: Sequence[bool] | None = None,
+    ) -> Reading:
+        """`read_cues` on one image of a pass."""
+        pixels = (seen.image[row] * self.pixel_std + self.pixel_mean).round() / 255
+        stages = [stage[row] for stage in seen.stages]
+        return read_cues(pixels.permute(1, 2, 0).cpu().numpy(), stages, masks, sure)
 
     def encode(self, pixels: Tensor, **wanted: Any) -> Encoded:
         """The trunk, and what `DenseNetwork` gives for `wanted`, on (N, 3, H, W) in 0..255."""

@@ -96,7 +96,9 @@ class RankROIHeads(StandardROIHeads):
             if reduce(lambda node, part: node.get(part), key.split("."), cfg.MODEL):
                 raise CamrankError(f"RankROIHeads cannot honour MODEL.{key} here; set it to False")
         kind = TokenRankHead if keys.TOKEN_CUES else CueRankHead
-        head = kind(input_shape["semantics"].channels, ranks) if keys.CUES else None
+        head = (
+            kind(input_shape["semantics"].channels, ranks, keys.SEARCH_TIME) if keys.CUES else None
+        )
         return super().from_config(cfg, input_shape) | {
             "prior": similarity_prior(ranks, keys.PRIOR),
             "rank_head": head,

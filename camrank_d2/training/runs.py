@@ -3,7 +3,7 @@
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
@@ -21,9 +21,10 @@ from ..errors import CamrankError
 from ..io.folders import atomic_write, claim_folder, locked
 from ..weights.initialisation import initialise, starting_weights
 from ..weights.loading import build, check_device, load_for_config
-from ..weights.model_file import Header
+from ..weights.model_file import Header, save_model
 from ..weights.state_dicts import read_weights
 from .checkpoints import latest_checkpoint, run_files
+from .search_time import teach_times, timed_sources
 from .solver import fit_schedule
 from .trainer import MODEL_FILE, Trainer
 from .validation import before_and_after, evaluate
@@ -58,6 +59,15 @@ def run(
 def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
     sources, validation = training_sources(cfg)
+    timed = timed_sources(sources) if cfg.MODEL.RANKING.ENABLED else []
+    if timed and cfg.MODEL.WEIGHTS and all(s.allowed == {"search_time"} for s in sources):
+        begin = partial(_begin, folder, as_given, overwrite)
+        timed = timed_sources(
+            open_sources(cfg, "TRAIN")
+        )  # with nothing to choose, none is held out
+        on_main(lambda: _teach_times(cfg, cfg.MODEL.WEIGHTS, timed, begin))
+        return
+    cfg.MODEL.RANKING.CUES |= bool(timed)
     examples = plan_examples(cfg, sources)
     if cfg.DATASETS.VAL_FRACTION and not validation:
         logger.warning(
@@ -80,6 +90,12 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     kept = [o for o in inherited if o not in taught and cfg.MODEL[BRANCHES[o]].ENABLED]
     if "rank" in kept and earlier and len(earlier.rank_names) != cfg.MODEL.ROI_HEADS.NUM_CLASSES:
         kept.remove("rank")
+    if "search_time" in kept and "rank" not in kept:
+        kept.remove("search_time")
+        if timed and "rank" in taught:
+            taught["search_time"] = []  # its weights are the prior of the new fit
+        else:
+            logger.warning("The model will give no search times: its new ranks are not of times")
     if kept:
         logger.info("Kept as they are, since the data has no labels for them: %s", ", ".join(kept))
     if "rank" not in taught:
@@ -116,6 +132,17 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     trainer.fit(lambda: None if last else _begin(folder, as_given, overwrite))
     for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
         logger.info("On %s:\n%s", source.name, before_and_after(then, now))
+    if timed:
+        on_main(lambda: _teach_times(cfg, folder / MODEL_FILE, timed))
+
+
+def _teach_times(
+    cfg: CfgNode, start: str | Path, timed: list[Source], begin: Callable[[], None] = lambda: None
+) -> None:
+    logger.info("search_time is fitted on %s", ", ".join(source.name for source in timed))
+    model, header = teach_times(cfg, start, timed)
+    begin()
+    save_model(Path(cfg.OUTPUT_DIR, MODEL_FILE), model, header)
 
 
 def _resume_point(folder: Path) -> Path | None:
