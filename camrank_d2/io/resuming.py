@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -100,15 +100,11 @@ def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, list[str
 def publish_once(root: Path, facts: object, publish: Callable[[], Summary]) -> Summary:
     """Call `publish`, unless it last ran on this journal and these `facts`, and its files stand."""
 
-    def stamps(files: Iterable[Path]) -> list[object]:
-        return [(f.resolve(), f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.exists()]
-
-    # Taken first: a review may be open, and a decision made meanwhile is not in the tables.
-    sources = stamps([root / DECISIONS, *sorted(root.glob(f"{JOURNAL}/*.jsonl"))])
-
     def state() -> str:
-        tables = stamps(root / name for name in PREDICTION_TABLES)
-        return hashlib.sha256(ascii((__version__, facts, sources, tables)).encode()).hexdigest()
+        files = [root / name for name in (*PREDICTION_TABLES, DECISIONS)]
+        files = [*filter(Path.exists, files), *sorted(root.glob(f"{JOURNAL}/*.jsonl"))]
+        stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(ascii((__version__, facts, stamps)).encode()).hexdigest()
 
     with suppress(OSError, ValueError, KeyError, TypeError):
         note = json.loads((root / _PUBLISHED).read_bytes())

@@ -55,6 +55,21 @@ def test_tags_in_another_encoding(tmp_path):
     assert len(list(sample_frames(path, 1))) == 1
 
 
+@pytest.mark.parametrize(("name", "codec"), KINDS)
+def test_any_damage_ends_in_frames_or_in_our_error(tmp_path, name, codec):
+    path, random = video(tmp_path / name, STEPS[:12], codec), np.random.default_rng(0)
+    whole, ends = np.fromfile(path, np.uint8), set()
+    for count in range(60):
+        damaged = whole.copy()
+        damaged[random.integers(0, len(whole), count * 2)] = random.integers(0, 256, count * 2)
+        damaged.tofile(path)
+        try:
+            ends.add(all(frame.pixels.ndim == 3 for frame in sample_frames(path, 5)))
+        except CamrankError as error:
+            ends.add(str(error).split()[0])
+    assert ends == {True, str(path)}
+
+
 def test_a_playlist_is_not_followed(tmp_path):
     video(tmp_path / "other.mp4", STEPS)
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
