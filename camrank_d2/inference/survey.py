@@ -84,7 +84,7 @@ def _conclude(survey: Survey, outcome: Outcome, gone: list[str]) -> int:
     total = sum(summary.by_folder.values(), Counter())
     wanted = sum(total.values()) - sum(each.status == SKIPPED for each in survey.inputs.omitted)
     lines = _table(
-        [*summary.by_folder.items(), *[("in all", total)] * (len(summary.by_folder) > 1)]
+        [*sorted(summary.by_folder.items()), *[("in all", total)] * (len(summary.by_folder) > 1)]
     )
     if summary.recurring:
         lines.append(
