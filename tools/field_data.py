@@ -8,7 +8,6 @@ converted already. Sources, grounds and species are each on one side of the spli
 import argparse
 import csv
 import zlib
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,6 @@ HELD_OUT = {
 SPECIES = ("test", "test", "val", "train", "train", "train", "train", "train")  # by a name's hash
 SCENES = 700
 BUTTERFLY_SCENES = {"val": 45, "test": 100}
-LIGHT = 3  # `base` costs over three times as much a photo, and sees one in this many
 
 
 def split_of(name: str) -> str:
@@ -64,6 +62,7 @@ def main() -> None:
         species = {row["target"]: row["species"] for row in csv.DictReader(file)}
     camo = load_dataset(find_dataset("CAMO-instances", "train"))
     fit, held = split_off([Source("", camo, frozenset())], 0.05)[0]
+    write_dataset(fit.dataset, root / "CAMO-instances")
     write_dataset(held.dataset, root / "CAMO" / "val")
 
     for split in ("train", "val", "test"):
@@ -79,16 +78,7 @@ def main() -> None:
         if split == "train":
             pools = [[*map(read_cutout, targets)], *[animals_in(fit.dataset.samples)] * 2]
             # The study's grounds are few but large and cluttered, so each counts four times.
-            scenes = write_pasted_scenes(
-                root / "pasted-scenes", pools, empty + 4 * grounds, SCENES, 0
-            )
-            for name, whole, step in (
-                ("CAMO-instances", fit.dataset, 1),
-                ("CAMO-instances-light", fit.dataset, LIGHT),
-                ("pasted-scenes-light", scenes, LIGHT - 1),
-            ):
-                samples = [s for s in whole.samples if zlib.crc32(s.name.encode()) % step == 0]
-                write_dataset(replace(whole, samples=tuple(samples)), root / name)
+            write_pasted_scenes(root / "pasted-scenes", pools, empty + 4 * grounds, SCENES, 0)
             continue
         write_trials(root / "Butterflies" / split, targets, grounds, BUTTERFLY_SCENES[split])
         bare = (

@@ -1,4 +1,4 @@
-# The second stage of the shipped model `base`, on a part of the data, as it costs more.
+# The second stage of the shipped model `base`.
 _BASE_: small.yaml
 MODEL:
   WEIGHTS: output/base_first
@@ -6,6 +6,8 @@ MODEL:
     PRETRAINED: timm/vit_base_patch14_dinov2.lvd142m
   TIMM:
     NAME: vit_base_patch14_dinov2
-DATASETS:
-  TRAIN: [Field/CAMO-instances-light, Field/pasted-scenes-light]
+INPUT:
+  VIEWS: 2 # each costs three times as much as small's
+SOLVER:
+  EPOCHS: 4.0
 OUTPUT_DIR: output/base

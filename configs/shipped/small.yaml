@@ -10,14 +10,13 @@ INPUT:
   SIZE_TEST: 448
   CLOSE_UP_SIZE: 256
   EMPTY_CROP_PROB: 0.04
-  VIEWS: 1
 DATASETS:
   TRAIN: [Field/CAMO-instances, Field/pasted-scenes]
   TEST: [CAMO-instances_test, OSIE_test]
   SUPERVISES: [[OSIE, [fixation]]]
   VAL_FRACTION: 0.0
 SOLVER:
-  EPOCHS: 3.0
+  EPOCHS: 6.0
   BASE_LR: 1.5e-3
   UNCERTAINTY_LR: 1.0e-3
   CHECKPOINT_PERIOD: 100
