@@ -83,7 +83,7 @@ def main() -> None:
             scene, annotations = draw_scene(args.src, pairs, rng)
             file = folder / "images" / f"{ground}_{index:02}.png"
             Image.fromarray(scene).save(file, compress_level=0)
-            samples.append(Sample(number, file.stem, file, *scene.shape[:2], annotations))
+            samples.append(Sample(number, file.stem, file, len(scene), scene.shape[1], annotations))
         info = {"times": {"cuts_s": cuts.tolist(), "limit_s": LIMIT_S}}
         save_dataset(Dataset(folder, tuple(samples), rank_names(3), info))
     print(f"Drew {len(table)} butterflies in {len(samples)} scenes")

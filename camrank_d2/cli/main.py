@@ -19,7 +19,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _, _name, _ in pkgutil.iter_modules([str(Path(__file__).parent)]):  # a file for each command
+for _file in pkgutil.iter_modules([str(Path(__file__).parent)]):  # a file for each command
+    _name = _file.name
     if _name != "main" and hasattr(_module := import_module(f".{_name}", __package__), "command"):
         _context = getattr(_module, "CONTEXT", None)
         app.command(_name.replace("_", "-"), context_settings=_context)(_module.command)

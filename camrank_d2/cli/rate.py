@@ -63,7 +63,7 @@ def command(
             parse_rank_map(rank_map),
             allow_missing=True,
             resize_labels=resize_labels,
-            boxes=True,
+            as_targets=True,
             scratch=Path(scratch),
         )
         given = read_targets(src, options, findings, outline or (), [*map(_box, box or ())])

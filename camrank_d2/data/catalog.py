@@ -16,6 +16,7 @@ from ..io.dataset import ANNOTATIONS, MAX_RANK, Annotation, Dataset, Sample, loa
 from ..io.images import image_size
 
 BUILTIN = ("CAM-FR", "CAMO", "CAMO-instances", "COD10K", "CHAMELEON", "NC4K", "OSIE")
+_FIELD = ("Field/CAMO-instances", "Field/pasted-scenes")  # the shipped models' second stage
 
 
 def datasets_root() -> Path:
@@ -31,11 +32,10 @@ def register_dataset(name: str, folder: str | Path) -> None:
 
 
 def register_builtin_datasets() -> None:
-    for name in BUILTIN:
-        for split in ("train", "test"):
-            DatasetCatalog.register(f"{name}_{split}", lambda n=f"{name}_{split}": _load(n))
-            file = datasets_root() / name / split / ANNOTATIONS
-            MetadataCatalog.get(f"{name}_{split}").set(json_file=str(file))
+    splits = {f"{name}_{part}": f"{name}/{part}" for name in BUILTIN for part in ("train", "test")}
+    for name, place in (splits | {name: name for name in _FIELD}).items():
+        DatasetCatalog.register(name, lambda n=name: _load(n))
+        MetadataCatalog.get(name).set(json_file=str(datasets_root() / place / ANNOTATIONS))
 
 
 def without_split(name: str) -> str:

@@ -36,7 +36,7 @@ def close_up(
     """
     shape = np.array(photo.shape[:2])
     if boxes and rng.random() < 0.8:
-        x, y, width, height = boxes[rng.integers(len(boxes))]
+        x, y, width, height = boxes[int(rng.integers(len(boxes)))]
         side = max(width, height, 8) * rng.uniform(1.3, 3)
         centre = np.array([y + height / 2, x + width / 2]) + side * rng.uniform(-0.15, 0.15, 2)
     else:
@@ -62,13 +62,3 @@ def on_ground(photo: np.ndarray, mask: np.ndarray, ground: np.ndarray) -> np.nda
     ground = cv2.resize(ground, photo.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     alpha = cv2.GaussianBlur(mask.astype(np.float32), (3, 3), 0)
     return cv2.blendLinear(photo, ground, alpha, 1 - alpha)
-
-
-def recolour(photo: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The objects in the hue opposite to their ground's, with lightness and pattern kept."""
-    lab = cv2.cvtColor(photo.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
-    chroma = lab[..., 1:]
-    ground = chroma[~mask].mean(0) + 1e-3
-    chroma[mask] += -45 * ground / np.linalg.norm(ground) - chroma[mask].mean(0)
-    edited = np.rint(cv2.cvtColor(lab, cv2.COLOR_Lab2RGB).clip(0, 1) * 255).astype(np.uint8)
-    return np.where(mask[..., None], edited, photo)

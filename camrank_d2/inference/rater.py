@@ -74,9 +74,9 @@ def rate(
     times = (values.tolist() for values in timer(torch.from_numpy(reading.cues)))
     for row, covered, seconds, interval, probs in zip(rows, reading.targets, *times, strict=True):
         mask = turned(ratings[row].mask)
-        outline = [rle.encode(mask)]
+        runs = [rle.encode(mask)]
         overlaps = [
-            (float(coco_mask.iou(outline, [one.segmentation], [0])[0, 0]), one.score)
+            (float(coco_mask.iou(runs, [one.segmentation], [0])[0, 0]), one.score)
             for one in detected
         ]
         iou, score = max(overlaps, default=(0.0, 0.0))

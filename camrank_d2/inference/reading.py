@@ -39,7 +39,7 @@ def reads(
             stamp = _stamp(Path(file.source))
             for pixels, facts in sample_frames(Path(file.source), frames_per_second, file.done):
                 facts |= stamp | {"fingerprint": of_frame(stamp["fingerprint"], facts["frame"])}
-                yield partial(Shot, file, *pixels.shape[:2], pixels, facts)
+                yield partial(Shot, file, len(pixels), pixels.shape[1], pixels, facts)
         except (CamrankError, OSError) as error:
             yield partial(failure, file, error)
 

@@ -27,6 +27,7 @@ _LONGEST_SIDE = 2**20
 _FILE_KEYS = {"info", "images", "annotations", "categories"}
 _IMAGE_KEYS = {"id", "file_name", "height", "width", "output_name", "instances_labelled"}
 _IMAGE_KEYS |= {"mask_file", "fixation_file", "fixation_points"}
+_Categories = dict[int | str, tuple[int | None, str]]  # rank and name, by id
 _ANNOTATION_KEYS = {"id", "image_id", "category_id", "segmentation", "bbox", "area", "iscrowd"}
 _ANNOTATION_KEYS |= {"delay_ms", "search_time_s", "timed_out"}
 
@@ -41,6 +42,7 @@ class Annotation:
     search_time_s: float | None = None  # how long people took to find it
     timed_out: bool = False  # the time is then only a lower bound
     box: tuple[float, ...] | None = None  # x0, y0, x1, y1, if that is all the outline there is
+    fault: str | None = None  # why a target that is to be rated has no outline
 
 
 @dataclass(frozen=True)
@@ -136,13 +138,13 @@ def load_dataset(
     rank_map: Mapping[str, int] | None = None,
     findings: Findings | None = None,
     annotations: bool = True,
-    boxes: bool = False,
+    as_targets: bool = False,
 ) -> Dataset:
     """Open a dataset folder, or any COCO file.
 
     `images` is the folder that file names start from. `rank_map` gives ranks to categories, by
     name or id. With `findings`, an image with a fault is recorded and left out, not raised.
-    With `boxes`, an annotation may have a box in place of an outline.
+    `as_targets` lets an annotation have a box, or else a `fault`, in place of an outline.
     """
     path = root if root.is_file() else root / ANNOTATIONS
     if not path.is_file():
@@ -153,7 +155,7 @@ def load_dataset(
         content.pop("annotations", None)
     found = findings or Findings()
     try:
-        dataset = _parse(content, path, images, rank_map or {}, found, boxes)
+        dataset = _parse(content, path, images, rank_map or {}, found, as_targets)
     except CamrankError as error:
         raise CamrankError(f"{path}: {error}") from error
     if findings is None:
@@ -227,7 +229,7 @@ def _parse(
     images: Path | None,
     rank_map: Mapping[str, int],
     found: Findings,
-    boxes: bool,
+    as_targets: bool,
 ) -> Dataset:
     if not isinstance(content, dict) or "images" not in content:
         raise CamrankError('not a COCO dataset: it has no "images"')
@@ -268,7 +270,8 @@ def _parse(
                 raise CamrankError(f"no image has its image_id, {key}")
             try:
                 if key in samples:
-                    objects[key].append(_annotation(entry, samples[key], categories, boxes))
+                    read = _target if as_targets else _annotation
+                    objects[key].append(read(entry, samples[key], categories))
             except CamrankError:
                 faulty.add(key)  # without this object the image would teach that it is background
                 raise
@@ -293,7 +296,7 @@ def _parse(
 
 def _categories(
     listed: list[coco.Entry], rank_map: Mapping[str, int]
-) -> tuple[dict[int | str, tuple[int | None, str]], tuple[str, ...]]:
+) -> tuple[_Categories, tuple[str, ...]]:
     """Each category's rank and name by its id, and the names of ranks 1..K.
 
     A rank comes from the `rank` field alone, so it never depends on which others the file holds.
@@ -367,12 +370,20 @@ def _sample(entry: coco.Entry, root: Path, image: Path, labelled: bool) -> Sampl
     )
 
 
-def _annotation(
-    entry: coco.Entry,
-    sample: Sample,
-    categories: dict[int | str, tuple[int | None, str]],
-    boxes: bool,
-) -> Annotation:
+def _target(entry: coco.Entry, sample: Sample, categories: _Categories) -> Annotation:
+    """Its fault stays with it, so that the image's other targets are still rated."""
+    box, extra = None, {"id": entry.get("id", "")}
+    try:
+        if not entry.get("segmentation") and entry.get("bbox") is not None:
+            x0, y0, x1, y1 = box = coco.box(entry["bbox"])
+            entry = entry | {"segmentation": [x0, y0, x1, y0, x1, y1, x0, y1]}
+        return replace(_annotation(entry, sample, categories), box=box, extra=extra)
+    except CamrankError as error:
+        nothing = coco.segmentation([[]], sample.height, sample.width)
+        return Annotation(nothing, extra=extra, fault=str(error))
+
+
+def _annotation(entry: coco.Entry, sample: Sample, categories: _Categories) -> Annotation:
     key = coco.identifier(entry, "category_id")
     if key not in categories:
         raise CamrankError(f"no category has its category_id, {key}")
@@ -381,19 +392,14 @@ def _annotation(
     if rank is None and name not in ("", "unranked"):
         extra["source_category"] = name
     delay, time = entry.get("delay_ms"), entry.get("search_time_s")
-    outline, box = entry.get("segmentation"), None
-    if boxes and not outline and entry.get("bbox") is not None:
-        x0, y0, x1, y1 = box = coco.box(entry["bbox"])
-        outline = [x0, y0, x1, y0, x1, y1, x0, y1]
     return Annotation(
-        coco.segmentation(outline, sample.height, sample.width),
+        coco.segmentation(entry.get("segmentation"), sample.height, sample.width),
         rank,
         None if delay is None else coco.number(delay, "delay_ms"),
         coco.flag(entry, "iscrowd", False),
         extra,
         None if time is None else coco.number(time, "search_time_s"),
         coco.flag(entry, "timed_out", False),
-        box,
     )
 
 

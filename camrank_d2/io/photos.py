@@ -28,7 +28,7 @@ def fold(name: str) -> str:
 
 def walk(folder: Path, onerror: Callable[[OSError], None]) -> Iterator[tuple[Path, list[str]]]:
     """Each folder at any depth with its files' names, without hidden ones and our predictions."""
-    visited = set()
+    visited: set[object] = set()
     for parent, folders, files in os.walk(folder, onerror=onerror, followlinks=True):
         here = Path(parent)
         if (real := here.resolve()) in visited or (visited and is_prediction_folder(here)):

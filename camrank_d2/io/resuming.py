@@ -206,7 +206,8 @@ def _match(earlier: dict[Key, _Earlier], inputs: Inputs) -> tuple[dict[Key, Inpu
             new[Path(source).name, Path(source).stat().st_size].append(source)
         except OSError:
             continue
-    now, gone = {}, {}
+    now = {}
+    gone: dict[str, Input] = {}
     for key, was in earlier.items():
         source, name, _ = key
         if source in present:

@@ -142,7 +142,8 @@ def _by_file(
     def file(each: Entry | Omitted) -> tuple[str, str]:
         return each.source, "" if is_video(each.source) else each.file_name
 
-    merged = heapq.merge(entries, sorted(omitted, key=order), key=order)
+    others: list[Entry | Omitted] = sorted(omitted, key=order)
+    merged = heapq.merge(entries, others, key=order)
     return ((source, list(group)) for (source, _), group in groupby(merged, file))
 
 
@@ -184,10 +185,10 @@ def _object_rows(photo: _Photo, about: ModelInfo) -> Iterator[Json]:
         low, high = found.search_time_interval_s or (None, None)
         times = {"s": found.search_time_s, "low_s": low, "high_s": high}
         row = {"file_name": photo.entry.file_name, "instance": number, "score": _round(found.score)}
-        if rank := found.rank:
+        if (rank := found.rank) and (probs := found.rank_probs):
             row |= {"rank": rank, "rank_name": about.rank_names[rank - 1]}
             row["expected_rank"] = _round(found.expected_rank, 3)
-            row |= {f"p_rank_{n}": _round(prob) for n, prob in enumerate(found.rank_probs, 1)}
+            row |= {f"p_rank_{n}": _round(prob) for n, prob in enumerate(probs, 1)}
         row |= {key: round(side, 1) for key, side in box.items()}
         row |= {f"search_time_{key}": _round(time, 2) for key, time in times.items()}
         row |= {"area_px": rle.area(found.segmentation), "recurring": group}

@@ -30,13 +30,13 @@ def place(
 
     Returns the (H, W, 3) scene and the cut-out's (H, W) bool mask.
     """
-    layer = cutout.astype(np.float32)
+    layer: np.ndarray = cutout.astype(np.float32)
     layer[..., :3] *= layer[..., 3:] / 255  # or hidden colours would bleed into the edge
     scale = width / cutout.shape[1]
     size = (max(round(width), 1), max(round(scale * cutout.shape[0]), 1))
     layer = cv2.resize(layer, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
     middle = ((size[0] - 1) / 2, (size[1] - 1) / 2)
-    move = cv2.getRotationMatrix2D(middle, angle, 1)
+    move: np.ndarray = cv2.getRotationMatrix2D(middle, angle, 1)
     move[:, 2] += np.subtract(centre, middle)
     reach = np.hypot(*size) / 2 + 2
     limits = ground.shape[1::-1]

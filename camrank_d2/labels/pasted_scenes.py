@@ -50,11 +50,11 @@ def write_pasted_scenes(
     samples = []
     for number in track(range(len(grounds) + count), "Pasting"):
         rng = np.random.default_rng([seed, number])
-        scene, masks = _read_ground(grounds[number % len(grounds)]), []
+        scene, masks = _read_ground(grounds[number % len(grounds)]), list[np.ndarray]()
         name = f"ground_{number + 1:05d}"
         if number >= len(grounds):
             name = f"scene_{number + 1 - len(grounds):05d}"
-            other = _read_ground(grounds[rng.integers(len(grounds))])
+            other = _read_ground(grounds[int(rng.integers(len(grounds)))])
             scene, masks = _compose(scene, other, pools, rng)
         file = root / "images" / f"{name}.jpg"
         Image.fromarray(scene).save(file, quality=int(rng.integers(70, 96)))
@@ -83,8 +83,8 @@ def _compose(
     taken, masks = np.zeros((height, width), bool), []
     animals = rng.choice(len(_ANIMAL_ODDS), p=_ANIMAL_ODDS)
     for index in range(animals + rng.poisson(_DECOYS)):
-        pool = pools[rng.integers(len(pools))]
-        cutout = pool[rng.integers(len(pool))] if index < animals else _decoy(other, rng)
+        pool = pools[int(rng.integers(len(pools)))]
+        cutout = pool[int(rng.integers(len(pool)))] if index < animals else _decoy(other, rng)
         size = min(
             np.exp(rng.uniform(*np.log(_SIZES))) * max(height, width), min(height, width) / 2
         )

@@ -31,7 +31,7 @@ class SourceOptions:
     resize_labels: bool = False  # scale labels to their photos
     white: White | None = None  # what 255 means beside small numbers, where a file does not show it
     crowds_as_objects: bool = False
-    boxes: bool = False  # a COCO annotation may have a box in place of an outline
+    as_targets: bool = False  # as `load_dataset` has it
     scratch: Path | None = None  # for the labels and frames that have to be written anew
 
 
@@ -53,7 +53,7 @@ def read_source(
             images=options.images,
             rank_map=options.rank_map,
             findings=found,
-            boxes=options.boxes,
+            as_targets=options.as_targets,
         )
         if options.num_ranks and 0 < len(dataset.rank_names) != options.num_ranks:
             if options.num_ranks < len(dataset.rank_names):

@@ -17,7 +17,7 @@ from .pieces import split_objects
 from .readers import SourceOptions, read_source
 from .rois import is_roi_file, pair_rois, read_rois, roi_files
 
-Box = tuple[float, float, float, float]  # x0, y0, x1, y1
+Box = tuple[float, ...]  # x0, y0, x1, y1
 
 
 class Target(NamedTuple):
@@ -135,8 +135,8 @@ def _from_sample(sample: Sample) -> list[Target]:
         Target(
             None if one.box else one.segmentation,
             one.box,
-            str(one.extra.get("annotation_id", "")),
-            one.extra.get("fault"),
+            str(one.extra.get("id", "")),
+            one.fault,
         )
         for one in sample.annotations
     ]

@@ -152,8 +152,8 @@ class CamRankRCNN(nn.Module):
     def keep(self, outputs: Collection[str]) -> None:
         """Stop training the parts that give these outputs, and the trunk that they read."""
         dense, ranking = self.dense, self.ranking
-        cues = ranking and ranking.roi_heads.rank_head
-        parts = {
+        cues = ranking.roi_heads.rank_head if ranking else None
+        parts: dict[str, list[nn.Module | None]] = {
             "fixation": [dense.fixation_decoder],
             "mask": [dense.first_decoder, dense.guide, dense.mask_decoder],
             "uncertainty": [self.unet],

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import matplotlib
@@ -117,7 +117,7 @@ def _verdict(names: Sequence[str], result: Comparison) -> str:
 
 def _chart(names: Sequence[str], result: Comparison) -> bytes:
     order, rows = result.order, np.arange(len(names))
-    style = {"svg.hashsalt": "camrank", "svg.fonttype": "none", "text.parse_math": False}
+    style: Any = {"svg.hashsalt": "camrank", "svg.fonttype": "none", "text.parse_math": False}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the names
         figure = Figure(figsize=(7.2, 1.2 + 0.3 * len(names)), layout="constrained")
@@ -125,7 +125,8 @@ def _chart(names: Sequence[str], result: Comparison) -> bytes:
         each = result.by_ground[order]
         down = rows.repeat(each.shape[1])
         axes.plot(each.ravel(), down, "|", color="#9aa39d", ms=10, label="on one ground")
-        axes.hlines(rows, *result.interval[order].T, "#0072b2", lw=2.5, label="95% interval")
+        low, high = result.interval[order].T
+        axes.hlines(rows, low, high, "#0072b2", lw=2.5, label="95% interval")
         axes.plot(result.seconds[order], rows, "o", color="#0072b2", label="on all grounds")
         labels = [names[target][:40].encode(errors="replace").decode() for target in order]
         axes.set_yticks(rows, labels)

@@ -15,6 +15,7 @@ from metrics.scored_data import ABOUT, make_dataset, predict
 
 from camrank_d2.errors import CamrankError
 from camrank_d2.evaluation import EVALUATOR_REGISTRY, MaskEvaluator
+from camrank_d2.io.folders import claim_folder
 from camrank_d2.io.predictions import PredictionFolder
 from camrank_d2.training.validation import score_outputs
 
@@ -136,6 +137,7 @@ def test_changed_labels_are_never_scored_from_a_cache(dataset, tmp_path):
     fewer = replace(dataset, samples=dataset.samples[:2])
     expected = evaluate(fewer, tmp_path / "fresh")
     assert evaluate(dataset, tmp_path / "used")["r_MAE"] != expected["r_MAE"]
+    claim_folder(tmp_path / "used", overwrite=True)
     assert evaluate(fewer, tmp_path / "used") == expected
 
 

@@ -145,7 +145,7 @@ def test_masks_coco_and_one_photo_agree_with_python(camrank, timed_model, rater,
         ratings = rater.rate(PHOTO, targets)
         assert rows.search_time_s.tolist() == [round(r.search_time_s, 4) for r in ratings]
         assert rows["rank"].tolist() == [r.rank for r in ratings]
-    assert "(9): target 3" in said
+    assert "(9): target 3: its polygon lies far outside" in said
 
 
 def test_a_model_without_times_is_refused(camrank, timed_scenes, tmp_path):

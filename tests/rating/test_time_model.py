@@ -75,7 +75,7 @@ def test_training_on_times_alone_teaches_them_and_changes_nothing_else(rater, ti
     assert all(torch.equal(value, now.state_dict()[key]) for key, value in stored.items())
     pairs = [
         (one.search_time_s, rater.rate(s.image, rle.decode(one.segmentation))[0].search_time_s)
-        for s in load_dataset(timed_scenes).samples[:3]
+        for s in load_dataset(timed_scenes).samples
         for one in s.annotations
     ]
     assert spearmanr(pairs).statistic > 0.8
@@ -119,7 +119,7 @@ def test_found_objects_get_times_that_mirroring_leaves_alone(timed_model, close_
 
 
 def test_onnx_gives_no_ranks_that_could_disagree_with_the_times(timed_model):
-    loaded = load_model(timed_model)
+    loaded = load_model(timed_model, {"MODEL.PRECISION": "float32"})
     assert b"rank_probs" not in export_onnx(loaded.model, loaded.about)[0]
 
 

@@ -15,11 +15,11 @@ from tiny import config, items, relabelled
 from camrank_d2 import rle
 from camrank_d2.data import register_dataset
 from camrank_d2.data.catalog import find_dataset
-from camrank_d2.data.edits import empty_window, recolour
+from camrank_d2.data.edits import empty_window
 from camrank_d2.data.loaders import draws
 from camrank_d2.data.mapper import CamRankMapper, Draw
-from camrank_d2.data.splits import OUTPUTS, open_sources, training_sources
-from camrank_d2.data.supervision import Example, plan_examples
+from camrank_d2.data.splits import open_sources, training_sources
+from camrank_d2.data.supervision import Example, labels_of, plan_examples
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Sample, load_dataset
 
@@ -32,7 +32,7 @@ def white_shape(tmp_path_factory):
     file = tmp_path_factory.mktemp("shape") / "shape.png"
     Image.fromarray(shape.astype(np.uint8) * 255).save(file)
     sample = Sample(1, "shape", file, 90, 140, (Annotation(rle.encode(shape), 2),), file, file)
-    return Example(sample, frozenset(OUTPUTS), "shape")
+    return Example(sample, labels_of(sample), "shape")
 
 
 @given(st.integers(0, 10_000), st.sampled_from([32, 64, 160]))
@@ -84,13 +84,6 @@ def test_a_close_up_keeps_its_labels_aligned_and_trains_the_mask_alone(white_sha
     item = mapper[Draw(0, epoch, 64, close_up=True)]
     assert item["supervises"] == {"mask", "uncertainty"}
     assert ((item["image"][0] > 127) != (item["mask"] > 127)).float().mean() < 0.03
-
-
-def test_recolouring_changes_the_object_alone():
-    photo, mask = np.full((8, 8, 3), (60, 120, 50), np.uint8), np.eye(8, dtype=bool)
-    edited = recolour(photo, mask)
-    assert (edited[~mask] == photo[~mask]).all()
-    assert (edited[mask][:, 2] > edited[mask][:, 1]).all()  # purple on green
 
 
 def test_each_epoch_sees_each_image_once_at_each_size():
