@@ -2,8 +2,6 @@
 _BASE_: shipped/small.yaml
 MODEL:
   WEIGHTS: small
-INPUT:
-  VIEWS: 2
 DATASETS:
   TRAIN: []
   TEST: []

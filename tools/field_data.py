@@ -28,8 +28,8 @@ HELD_OUT = {
     "test": "debian_wallpapers forest_garden unsplash_pexels bush3 grass2 litter3 rock3 tree2",
 }
 SPECIES = ("test", "test", "val", "train", "train", "train", "train", "train")  # by a name's hash
-SCENES = 700
-BUTTERFLY_SCENES = {"val": 45, "test": 100}
+SCENES = 660
+BUTTERFLY_SCENES = {"val": 60, "test": 100}
 
 
 def split_of(name: str) -> str:
@@ -76,9 +76,9 @@ def main() -> None:
         ]
         print(f"{split}: {len(empty)} empty photos, {len(grounds)} grounds, {len(targets)} targets")
         if split == "train":
-            pools = [[*map(read_cutout, targets)], *[animals_in(fit.dataset.samples)] * 2]
-            # The study's grounds are few but large and cluttered, so each counts four times.
-            write_pasted_scenes(root / "pasted-scenes", pools, empty + 4 * grounds, SCENES, 0)
+            pools = 2 * [[*map(read_cutout, targets)]] + 3 * [animals_in(fit.dataset.samples)]
+            # The study's grounds are few but large and cluttered, so each counts eight times.
+            write_pasted_scenes(root / "pasted-scenes", pools, empty + 8 * grounds, SCENES, 0)
             continue
         write_trials(root / "Butterflies" / split, targets, grounds, BUTTERFLY_SCENES[split])
         bare = (

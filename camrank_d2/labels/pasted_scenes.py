@@ -16,9 +16,9 @@ from .cutouts import cut_out, place
 
 _LONGEST = 1000  # of a scene
 _CUTOUT_SIDE = 256
-_SIZES = (0.045, 0.22)  # of an object, as a share of the scene's longer side
-_ANIMAL_ODDS = (0.25, 0.2, 0.2, 0.2, 0.15)  # of 0 to 4 in a scene
-_DECOYS = 0.7  # in a scene, on average
+_SIZES = (0.04, 0.16)  # of an object, as a share of the scene's longer side
+_ANIMAL_ODDS = (0.15, 0.2, 0.15, 0.1, 0.1, 0.1, 0.1, 0.1)  # of 0 to 7 in a scene
+_DECOYS = 1.0  # in a scene, on average
 _GREY = 0.08  # as a camera trap sees at night
 
 
@@ -43,17 +43,21 @@ def write_pasted_scenes(
     count: int,
     seed: int,
 ) -> Dataset:
-    """A dataset of each ground as it is, and `count` scenes. Each pool of cut-outs is as likely."""
+    """A dataset of each ground as it is, and `count` scenes.
+
+    Each pool of cut-outs is as likely. A ground that is listed twice gets twice the scenes.
+    """
     if not pools or not all(pools):
         raise CamrankError("there is no whole animal to paste; give cut-outs, or outlined photos")
     (root / "images").mkdir(parents=True)
-    samples = []
-    for number in track(range(len(grounds) + count), "Pasting"):
+    samples, bare = [], [*dict.fromkeys(grounds)]
+    for number in track(range(len(bare) + count), "Pasting"):
         rng = np.random.default_rng([seed, number])
-        scene, masks = _read_ground(grounds[number % len(grounds)]), list[np.ndarray]()
+        ground = bare[number] if number < len(bare) else grounds[number % len(grounds)]
+        scene, masks = _read_ground(ground), list[np.ndarray]()
         name = f"ground_{number + 1:05d}"
-        if number >= len(grounds):
-            name = f"scene_{number + 1 - len(grounds):05d}"
+        if number >= len(bare):
+            name = f"scene_{number + 1 - len(bare):05d}"
             other = _read_ground(grounds[int(rng.integers(len(grounds)))])
             scene, masks = _compose(scene, other, pools, rng)
         file = root / "images" / f"{name}.jpg"

@@ -103,7 +103,7 @@ class DenseCriterion:
             names = ("loss_camouflage_first", "loss_camouflage")[-len(masks) :]
             for name, logits, weight in zip(names, masks, weights, strict=True):
                 chosen = take(logits, rows), take(target, rows), take(weight, rows)
-                result[name] = self.mask_weight * losses.structure_loss(*chosen, self.overlap)
+                result[name] = self._structure_loss(*chosen)
             if self.hard_negative_weight:
                 hardest = losses.hard_negative_loss(*chosen[:2])
                 result["loss_hard_negatives"] = self.hard_negative_weight * hardest
@@ -115,7 +115,13 @@ class DenseCriterion:
     def _draft_loss(self, draft: Tensor, target: Tensor, weight: Tensor) -> Tensor:
         cell = target.shape[-1] // draft.shape[-1]
         target, weight = F.avg_pool2d(target, cell), cell**2 * F.avg_pool2d(weight, cell)
-        return self.mask_weight / 2 * losses.structure_loss(draft, target, weight, self.overlap)
+        return self._structure_loss(draft, target, weight) / 2
+
+    def _structure_loss(self, logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        spared = self.hard_negative_weight > 0  # that loss takes the overlap's place
+        return self.mask_weight * losses.structure_loss(
+            logits, target, weight, self.overlap, spared
+        )
 
     def _unet_loss(
         self,

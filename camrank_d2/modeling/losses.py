@@ -16,8 +16,14 @@ def boundary_weight(target: Tensor) -> Tensor:
     return ((sums[..., 31:, :] - sums[..., :-31, :]) / 31**2 - target).abs()
 
 
-def structure_loss(logits: Tensor, target: Tensor, weight: Tensor, overlap: str) -> Tensor:
-    """Weighted BCE plus weighted "iou" (LSR) or "dice" (CANet eq. 5), normalised per image."""
+def structure_loss(
+    logits: Tensor, target: Tensor, weight: Tensor, overlap: str, spare_empty: bool = False
+) -> Tensor:
+    """Weighted BCE plus weighted "iou" (LSR) or "dice" (CANet eq. 5), normalised per image.
+
+    With `spare_empty`, an empty image has no overlap term. That term is met only by logits under
+    -12 everywhere, which teaches a network to blank whole scenes, faint animals included.
+    """
     entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
     entropy = (weight * entropy).sum(_PIXELS) / weight.sum(_PIXELS)
     weighted = logits.sigmoid() * weight
@@ -27,6 +33,8 @@ def structure_loss(logits: Tensor, target: Tensor, weight: Tensor, overlap: str)
         agreement = (shared + 1) / (total - shared + 1)
     else:
         agreement = (2 * shared + 1) / (total + 1)
+    if spare_empty:
+        agreement = agreement.masked_fill(target.sum(_PIXELS) == 0, 1)
     return (entropy + 1 - agreement).mean()
 
 

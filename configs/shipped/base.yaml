@@ -6,8 +6,6 @@ MODEL:
     PRETRAINED: timm/vit_base_patch14_dinov2.lvd142m
   TIMM:
     NAME: vit_base_patch14_dinov2
-INPUT:
-  VIEWS: 2 # each costs three times as much as small's
 SOLVER:
-  EPOCHS: 4.0
+  EPOCHS: 6.0
 OUTPUT_DIR: output/base

@@ -49,6 +49,8 @@ def output_for(sample):
 
 
 def evaluate(dataset, folder=None, names=ALL):
+    if folder:
+        claim_folder(folder, overwrite=True)  # as a run does
     return score_outputs(dataset, output_for, names, ABOUT, folder)
 
 
@@ -137,7 +139,6 @@ def test_changed_labels_are_never_scored_from_a_cache(dataset, tmp_path):
     fewer = replace(dataset, samples=dataset.samples[:2])
     expected = evaluate(fewer, tmp_path / "fresh")
     assert evaluate(dataset, tmp_path / "used")["r_MAE"] != expected["r_MAE"]
-    claim_folder(tmp_path / "used", overwrite=True)
     assert evaluate(fewer, tmp_path / "used") == expected
 
 
