@@ -36,13 +36,15 @@ class Answer(NamedTuple):
         return self.stray or self.found < self.animals
 
 
+def overlaps(found: list, truth: list, crowd: bool = False) -> np.ndarray:
+    """(found, truth) IoUs. Against a crowd, pycocotools gives the share that lies inside."""
+    return np.reshape(iou(found, truth, [crowd] * len(truth)), (len(found), len(truth)))
+
+
 def judge(result: Prediction, truth: list, found: list, least: float) -> Answer:
     """`truth` and `found` are both RLE masks, or both boxes as x, y, width, height."""
-    overlaps, inside = (
-        np.reshape(iou(found, truth, [crowd] * len(truth)), (len(found), len(truth)))
-        for crowd in (0, 1)  # against a crowd, pycocotools gives the share that lies inside
-    )
-    hits = int((overlaps >= least).any(0).sum())
+    hits = int((overlaps(found, truth) >= least).any(0).sum())
+    inside = overlaps(found, truth, crowd=True)
     return Answer(len(truth), hits, bool((inside.sum(1) < 0.25).any()), result.doubt or 0.0)
 
 
@@ -67,7 +69,7 @@ def main() -> None:
     parser.add_argument("--split", choices=["val", "test"], default="test")
     parser.add_argument("--traps", type=Path, help="camera-trap photos, with boxes.csv")
     args = parser.parse_args()
-    predictor, test = Predictor(args.model, precision="float32"), args.split == "test"
+    predictor, test = Predictor(args.model), args.split == "test"
     sets = {name: f"Field/{name}/{args.split}" for name in ("Empty", "Butterflies")}
     sets["CAMO"] = "CAMO-instances" if test else "Field/CAMO/val"
     answers: dict[str, list[Answer]] = defaultdict(list)
@@ -85,7 +87,7 @@ def main() -> None:
     if test:
         dataset, gaze = (
             load_dataset(find_dataset("OSIE", "test")),
-            Predictor(args.model, precision="float32", outputs="fixation"),
+            Predictor(args.model, outputs="fixation"),
         )
         scorer = Scorer(dataset, ["fixation"], quick=True)
         looked = summarise(scorer.score(gaze(s.image), s) for s in track(dataset.samples, "OSIE"))

@@ -13,6 +13,7 @@ from ..modeling.postprocessing import Output, instance_masks
 
 _SEED_SCORE = 0.3  # weaker detections neither join nor split pieces of the mask
 _SPLINTER = 0.15  # of an instance's area: so small a piece beside it is a part of it
+_HIDING_PLACES = 2000  # each as likely as the median pixel; chosen on validation photos
 _MOST = 100  # instances of one photo, as COCO counts them
 
 
@@ -45,6 +46,15 @@ class Region(NamedTuple):
 def regions_of(logits: np.ndarray, level: float) -> list[Region]:
     """The connected parts of an (H, W) map that lie above `level`, highest first."""
     return _regions(cv2.connectedComponents((logits > level).astype(np.uint8))[1], logits)
+
+
+def faint_spots(logits: np.ndarray, low: float, high: float, apart: float) -> list[np.ndarray]:
+    """The y, x of each peak between two levels that is the highest within `apart`, best first."""
+    step = max(int(apart / 8), 1)
+    coarse = np.ascontiguousarray(logits[::step, ::step])
+    highest = ndimage.maximum_filter(coarse, 2 * int(apart / step) + 1)
+    peaks = (coarse == highest) & (coarse > low) & (coarse <= high)
+    return [*(np.argwhere(peaks)[np.argsort(-coarse[peaks], kind="stable")] * step + 0.5)]
 
 
 def _regions(labels: np.ndarray, values: np.ndarray) -> list[Region]:
@@ -123,7 +133,9 @@ def doubt(output: Output, threshold: float) -> float:
     """0..1: the weakest reported object's want of score, or the strongest sign of another."""
     scores = output["instances"].scores
     if not (reported := scores >= threshold).any():
-        return float(output["mask"].max())
+        # Clutter, in which small animals are missed, lifts the whole map a little.
+        floor = float(output["mask"][::4, ::4].median())
+        return 1 - (1 - float(output["mask"].max())) * (1 - floor) ** _HIDING_PLACES
     rest = output["mask"].cpu().numpy().copy()
     for mask, counts in zip(instance_masks(output), reported, strict=True):
         if counts:

@@ -1,7 +1,7 @@
 """Look, then look closer: the road from a photo to the network's output, for every caller.
 
 A model with INPUT.CLOSE_UP_SIZE sees the whole photo once, at its own shape. If that shows nothing,
-it is done. Each small candidate then gets a close-up, and what is large gets a second look.
+it is done. What is large then gets a second look, and faint spots and small regions get close-ups.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from ..data.edits import window_at
 from ..data.mapper import fit_photo, own_shape
@@ -19,15 +19,17 @@ from ..modeling.meta_arch import Encoded
 from ..modeling.postprocessing import Output
 from ..modeling.roi_heads import set_ranks
 from ..prediction import MAPS
-from .instances import Region, divide_mask, doubt, regions_of
+from .instances import Region, divide_mask, doubt, faint_spots, regions_of
 
 Window = tuple[slice, slice]  # rows and columns of the canvas
 
 ENOUGH_PIXELS = 1400  # on a photo's shorter side: no close-up gains from more
 _CANVAS, _THOROUGH_CANVAS = 1536, 6000  # the most that the longer side of the maps has
-_CANDIDATE = logit(0.05)
+_FAINT, _LIKELY = -3.5, -1.0  # logits that earn a spot, and a region, a closer look
+_SPOT, _NARROWEST = 0.28, 0.1  # of the frame: a look at a faint spot, and the least of any
+_MARGIN, _AROUND = 1.3, 2.0  # a second look's and a close-up's size, against its object's
 _SMALL = 1 / 3  # of the frame's longer side
-_FAINT_LOOKS, _MOST_LOOKS = 2, 8  # close-ups of regions that are not yet objects, and in all
+_FAINT_LOOKS, _MOST_LOOKS = 2, 8  # close-ups of faint spots, and of likely regions
 _CLOSE_WEIGHT, _SECOND_WEIGHT = 0.65, 0.6  # of a later look's logits
 _TILE, _OVERLAP = 640, 96  # pixels of the photo, in which an animal of 30 is large enough
 
@@ -95,7 +97,7 @@ def _first_view(model: CamRankRCNN, photo: np.ndarray) -> torch.Tensor:
 
 def _search(model: CamRankRCNN, photo: np.ndarray, uncertain: bool, thorough: bool) -> "_Canvas":
     canvas = _Canvas(model, photo, uncertain)
-    if thorough or canvas.maps[..., 0].max() > _CANDIDATE:
+    if thorough or canvas.maps[..., 0].max() > _FAINT:
         canvas.enlarge(_THOROUGH_CANVAS if thorough else _CANVAS)
         tiles = list(_tiles(canvas.shape, canvas.scale)) if thorough else []
         for tile in tiles:
@@ -201,20 +203,32 @@ def _tiles(shape: np.ndarray, scale: np.ndarray) -> Iterator[Window]:
 
 
 def _look_closer(canvas: _Canvas, views: int) -> None:
-    model, shape = canvas.model, canvas.shape
-    regions = regions_of(canvas.maps[..., 0], _CANDIDATE)
-    large = [r for r in regions if r.size.max() >= _SMALL * shape.max() and r.peak > -1]
-    small = [r for r in regions if r.size.max() < _SMALL * shape.max()]
-    if large:
-        both = Region.around(large)
-        window = window_at(both.centre, 1.2 * both.size, shape)
-        canvas.blend(window, canvas.view(window, model.size, mirrored=True), _SECOND_WEIGHT)
-        small = [r for r in small if not Region(window).holds(r.centre)]
-    sure = sum(region.peak > 0 for region in small)
-    for region in small[: min(sure + _FAINT_LOOKS * views, _MOST_LOOKS * views)]:
-        side = max(2 * region.size.max(), 0.08 * min(shape.max(), _TILE if views > 1 else np.inf))
-        window = window_at(region.centre, np.full(2, side), shape)
+    model, shape, logits = canvas.model, canvas.shape, canvas.maps[..., 0]
+    frame = min(shape.max(), _TILE) if views > 1 else shape.max()
+
+    def likely() -> tuple[list[Region], list[Region]]:
+        regions = regions_of(logits, _LIKELY)
+        large = [r for r in regions if r.size.max() >= _SMALL * shape.max()]
+        return large, [r for r in regions if r not in large]
+
+    def close_up(centre: np.ndarray, side: float) -> None:
+        window = window_at(centre, np.full(2, max(side, _NARROWEST * frame)), shape)
         canvas.blend(window, canvas.view(window, model.close_up_size), _CLOSE_WEIGHT)
+
+    large, small = likely()
+    if large:
+        both = Region.around(large + [r for r in small if r.peak > 0])
+        window = window_at(both.centre, _MARGIN * both.size, shape)
+        canvas.blend(window, canvas.view(window, model.size, mirrored=True), _SECOND_WEIGHT)
+        large, small = likely()
+    if not large or views > 1:
+        spots = faint_spots(logits, _FAINT, _LIKELY, 0.35 * _SPOT * frame)
+        for spot in spots[: _FAINT_LOOKS * views]:
+            close_up(spot, _SPOT * frame)
+        small = likely()[1]
+    apart = [r for r in small if not any(one.holds(r.centre, 0.1) for one in large)]
+    for region in apart[: _MOST_LOOKS * views]:
+        close_up(region.centre, _AROUND * region.size.max())
 
 
 def _output(canvas: _Canvas, wanted: Collection[str]) -> Output:

@@ -128,3 +128,11 @@ def test_hard_negatives_are_the_brightest_cells_of_empty_images_alone():
     logits, target = torch.full((2, 1, 64, 64), -30.0), torch.zeros(2, 1, 64, 64)
     logits[:, :, :8, :16], target[1, 0, 40, 40] = 0, 1  # two cells at p = 1/2
     assert losses.hard_negative_loss(logits, target) == pytest.approx(2 * math.log(2) / 32 / 2)
+
+
+def test_an_empty_image_can_be_spared_the_overlap_term():
+    logits, weight = image(0.8, 0.5).logit(), image(1, 1)
+    spared = losses.structure_loss(logits, image(0, 0), weight, "iou", spare_empty=True)
+    assert spared == pytest.approx(-(math.log(0.2) + math.log(0.5)) / 2)
+    held = (logits, image(1, 0), weight, "iou")
+    assert losses.structure_loss(*held, spare_empty=True) == losses.structure_loss(*held)
