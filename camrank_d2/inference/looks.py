@@ -90,9 +90,8 @@ def _mirror(output: Output) -> Output:
 
 
 def _first_view(model: CamRankRCNN, photo: np.ndarray) -> torch.Tensor:
-    return fit_photo(photo, own_shape(photo, model.size) if model.close_up_size else model.size)[
-        None
-    ]
+    size = own_shape(photo, model.size) if model.close_up_size else model.size
+    return fit_photo(photo, size)[None]
 
 
 def _search(model: CamRankRCNN, photo: np.ndarray, uncertain: bool, thorough: bool) -> "_Canvas":
@@ -128,10 +127,10 @@ def outline(model: CamRankRCNN, photo: np.ndarray, box: Sequence[float]) -> np.n
 
 
 def _see(
-    model: CamRankRCNN, view: np.ndarray, size: int, uncertain: bool
+    model: CamRankRCNN, view: np.ndarray, size: int | tuple[int, int], uncertain: bool
 ) -> tuple[Encoded, np.ndarray]:
     """One pass: (h, w, 2) holds the mask's logits and, if asked for, its uncertainty."""
-    seen = model.encode(fit_photo(view, own_shape(view, size))[None], fixation=True, mask=True)
+    seen = model.encode(fit_photo(view, size)[None], fixation=True, mask=True)
     logits = seen.dense.masks[-1]
     second = model.uncertainty(seen) if uncertain else torch.zeros_like(logits)
     return seen, torch.stack([logits[0, 0], second[0, 0]], 2).cpu().numpy()
@@ -143,7 +142,7 @@ class _Canvas:
     def __init__(self, model: CamRankRCNN, photo: np.ndarray, uncertain: bool) -> None:
         self.model, self.photo = model, photo
         self.uncertain = uncertain and model.unet is not None
-        self.first, self.maps = _see(model, photo, model.size, self.uncertain)
+        self.first, self.maps = _see(model, photo, own_shape(photo, model.size), self.uncertain)
 
     @property
     def shape(self) -> np.ndarray:
@@ -160,7 +159,7 @@ class _Canvas:
         self.maps = cv2.resize(self.maps, (width, height))
 
     def view(self, window: Window, size: int, mirrored: bool = False) -> np.ndarray:
-        """A look at that part of the photo, at the window's size."""
+        """A look at that part of the photo, as a square like those of training, at its own size."""
         rows, columns = (
             slice(
                 int(part.start * scale), max(round(part.stop * scale), int(part.start * scale) + 1)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tiny import config, fresh_model
 
 from camrank_d2.data.mapper import own_shape
-from camrank_d2.inference.instances import divide_mask
+from camrank_d2.inference.instances import divide_mask, faint_spots
 from camrank_d2.inference.looks import look, outline
 from camrank_d2.model_output import to_prediction
 
@@ -43,7 +43,20 @@ def iou(first, second):
 
 def test_an_empty_photo_takes_one_look_at_its_own_shape(model):
     result, _ = predict(model, (300, 540))
-    assert model.views == [(96, 160)] and result.instances == () and result.doubt < 0.01
+    assert model.views == [(96, 160)] and result.instances == ()
+    floor = 1 / (1 + np.exp(127.5 / 16))  # at its peak, and at 2,000 hiding places
+    assert result.doubt == pytest.approx(1 - (1 - floor) ** 2001, rel=0.01)
+
+
+def test_a_speck_that_is_faint_at_first_gets_a_closer_look(model):
+    result, truth = predict(model, (960, 1600), (500, 300, 509, 309))
+    assert model.views[1] == (64, 64) and result.mask[truth].max() > 0.5
+
+
+def test_faint_spots_are_separate_peaks_between_two_levels():
+    logits = np.full((40, 60), -9, np.float32)
+    logits[5, 5], logits[5, 8], logits[30, 10], logits[20, 50], logits[22, 52] = -3, -3.2, -2, 4, -2
+    assert np.array(faint_spots(logits, -3.5, -1, 6)).tolist() == [[30.5, 10.5], [5.5, 5.5]]
 
 
 def test_each_small_object_gets_a_close_up_and_a_sharp_outline(model):

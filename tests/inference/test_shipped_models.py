@@ -1,13 +1,13 @@
-"""The models in the package. They are also stored files of format 1, which must keep opening."""
+"""The models in the package."""
 
 import numpy as np
 import pytest
 
 from camrank_d2 import Predictor
 from camrank_d2.config import load_config
-from camrank_d2.data.edits import recolour
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.images import read_mask, read_photo
+from camrank_d2.labels.cutouts import place, read_cutout
 from camrank_d2.weights.model_file import SHIPPED, Header, find_model, read_header
 from camrank_d2.weights.pretrained import find_pretrained
 
@@ -21,21 +21,24 @@ def predictor(request):
     return Predictor(request.param)
 
 
-def test_each_is_small_and_learnt_detection_from_camouflage_alone():
+def test_each_is_small_and_names_what_taught_it():
     files = sorted(SHIPPED.glob("*.safetensors"))
     assert [file.stem for file in files] == ["base", "small"]
     for file in files:
         taught = read_header(file).trained_on
         assert file.stat().st_size <= 15e6
-        assert taught["mask"] == taught["instances"] == ["CAMO-instances train"]
+        assert taught["mask"] == taught["instances"]
+        assert taught["mask"] == ["CAMO-instances train", "CAMO-instances", "pasted-scenes"]
+        assert taught["rank"] == taught["search_time"] == ["Butterflies"]
         assert taught["fixation"] == ["OSIE train"]
 
 
 @pytest.mark.parametrize("name", ["small", "base"])
 def test_each_has_the_settings_of_its_recipe(name):
-    recipe = Header.describe(load_config(f"shipped/{name}_first.yaml", []), {}, ())
-    stored = read_header(find_model(name)).config
-    assert stored.items() <= recipe.config.items()
+    recipe = Header.describe(load_config(f"shipped/{name}.yaml", []), {}, ())
+    assert read_header(find_model(name)).config == recipe.config | {
+        "MODEL.RANKING.SEARCH_TIME": True
+    }
 
 
 def test_a_blank_photo_holds_nothing(predictor):
@@ -44,10 +47,20 @@ def test_a_blank_photo_holds_nothing(predictor):
     assert result.fixation.shape == result.uncertainty.shape == (300, 400)
 
 
-def test_it_outlines_a_training_animal_and_ranks_it_easier_once_recoloured(predictor, shared):
+def test_it_outlines_a_training_animal_and_times_it_quicker_once_recoloured(predictor, shared):
     folder = shared / "data" / "CAMO" / "train"
     photo = read_photo(folder / "Imgs" / "camourflage_00001.jpg")
     truth = read_mask(folder / "GT" / "camourflage_00001.png")
-    before, after = (r.instances[0] for r in predictor([photo, recolour(photo, truth)]))
-    assert (before.mask & truth).sum() / (before.mask | truth).sum() > 0.7
-    assert after.expected_rank > before.expected_rank
+    found = predictor(photo).rank_map > 0
+    assert (found & truth).sum() / (found | truth).sum() > 0.7
+    purple = np.where(truth[..., None], photo * (1, 0.3, 1), photo).astype(np.uint8)
+    before, after = (predictor.rate(each, truth)[0] for each in (photo, purple))
+    assert after.search_time_s < before.search_time_s
+
+
+def test_it_finds_a_small_butterfly_and_nothing_on_its_bare_ground(predictor, shared):
+    folder = shared / "data" / "Butterflies"
+    ground = read_photo(next(folder.glob("grounds/grass2.*")))  # not one that they trained on
+    scene, truth = place(ground, read_cutout(min(folder.glob("targets/*"))), (300, 400), 70, 30)
+    bare, (found,) = (result.instances for result in predictor([ground, scene]))
+    assert bare == () and (found.mask & truth).sum() / (found.mask | truth).sum() > 0.7

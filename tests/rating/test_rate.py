@@ -5,10 +5,14 @@ import pandas as pd
 import pytest
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
+from safetensors.torch import load_file
 from timed import SHAPE, STORED, disc, ground, tinted
 
 from camrank_d2 import rle
+from camrank_d2.inference.giveaways import giveaways
 from camrank_d2.labels.rois import read_rois
+from camrank_d2.modeling.time_cues import Ground
+from camrank_d2.weights.model_file import find_model
 
 PHOTO = tinted(ground(1), disc(), 40)
 
@@ -53,7 +57,8 @@ def test_one_pixel_a_corner_and_a_flat_photo_are_rated(rater):
 
 
 @pytest.mark.parametrize("kind", ["colour", "edge", "pattern"])
-def test_a_planted_giveaway_gets_the_largest_share(rater, kind):
+def test_a_planted_giveaway_gets_the_largest_share(kind):
+    shipped = load_file(find_model("small"))["ranking.roi_heads.rank_head.timer.weights"]
     stripes = np.sign(np.sin(np.indices(SHAPE)[1] * 1.3)) * disc(radius=16)
     change = {
         "colour": disc()[..., None] * np.array([35, 0, 0]),
@@ -61,7 +66,8 @@ def test_a_planted_giveaway_gets_the_largest_share(rater, kind):
         "pattern": stripes[..., None] * 60,
     }[kind]
     photo = np.clip(ground() + change, 0, 255).astype(np.uint8)
-    shares = rater.rate(photo, disc())[0].giveaway.shares
+    target = disc().astype(np.float32)
+    shares = giveaways(Ground(photo / np.float32(255), target), target, shipped.float().numpy())[0]
     assert max(shares, key=shares.get) == kind and sum(shares.values()) == pytest.approx(1)
 
 
