@@ -34,7 +34,7 @@ def review(folder: Path, scenes: Dataset) -> None:
     labels = {sample.name: sample.annotations or () for sample in scenes.samples}
     for number, entry in enumerate(session.entries):
         truth = [animal.segmentation for animal in labels[entry.name]]
-        right = overlaps([found.segmentation for found in entry.instances], truth) >= 0.5
+        right = overlaps([found.segmentation for found in entry.found], truth) >= 0.5
         verdicts = [
             {"id": index, "verdict": ACCEPTED if hits.any() else REJECTED, "label": ""}
             for index, hits in enumerate(right)

@@ -159,7 +159,7 @@ def edited(photo: np.ndarray, mask: np.ndarray) -> Iterator[tuple[str, np.ndarra
 
 
 def edits(model: str, datasets: list[Path], count: int) -> None:
-    predictor = Predictor(model, precision="float32")
+    predictor = Predictor(model)
 
     def seconds(photo: np.ndarray, mask: np.ndarray) -> float:
         return float(predict(timer_of(predictor), cues_of(predictor.model, photo, [mask]))[0, 0])
