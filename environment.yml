@@ -12,7 +12,7 @@ dependencies:
   - py-opencv=4.*=headless*
   - numpy<2.3.5
   - scipy
-  - pillow>=10.1
+  - pillow>=11
   - timm>=1.0.21
   - huggingface_hub
   - safetensors

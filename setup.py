@@ -31,7 +31,7 @@ setup(
         "onnxruntime",
         "opencv-python-headless",
         "pandas",
-        "pillow>=10.1",
+        "pillow>=11",
         "portalocker",
         "pot",
         "pycocotools",

@@ -246,6 +246,6 @@ def test_the_named_folder_comes_before_a_whole_path(tmp_path):
 def test_boxes_are_read_on_request(tmp_path):
     content = coco()
     content["annotations"][0] |= {"segmentation": [], "bbox": [8, 10, 16, 4]}
-    boxed, outlined = load(tmp_path, content, boxes=True).samples[0].annotations
+    boxed, outlined = load(tmp_path, content, as_targets=True).samples[0].annotations
     assert (boxed.box, outlined.box) == ((8, 10, 24, 14), None)
     assert rle.bbox(boxed.segmentation) == [8, 10, 16, 4]

@@ -17,7 +17,8 @@ def tally_of(pairs):
 
 
 def by_pysodmetrics(pairs):
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         tools = [sod.Smeasure(), sod.WeightedFmeasure(), sod.Fmeasure(), sod.Emeasure(), sod.MAE()]
         found = {}
         for tool in tools:
