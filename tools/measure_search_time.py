@@ -1,16 +1,18 @@
 #!/usr/bin/env python
-"""The figures of docs/rating.md. Each part prints a table.
+"""The search-time figures of docs/results.md. Each part prints a table.
 
     measure_search_time.py accuracy MODEL BUTTERFLIES [--cues FILE.npz] [--alone SINGLES]
     measure_search_time.py baselines BUTTERFLIES
     measure_search_time.py edits MODEL DATASET... [--count N]
     measure_search_time.py giveaways MODEL GROUNDS [--count N]
+    measure_search_time.py speed MODEL TARGETS ANIMALS [--count N]
 
 BUTTERFLIES is from draw_butterflies.py, and SINGLES from the same with --per-scene 1.
 """
 
 import argparse
 import io
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
@@ -81,7 +83,7 @@ def scores(found: np.ndarray, true: np.ndarray, cuts: list[float]) -> dict[str, 
 
 
 def accuracy(model: str, butterflies: Path, cues: Path | None, alone: Path | None) -> None:
-    predictor, dataset = Predictor(model, precision="float32"), load_dataset(butterflies)
+    predictor, dataset = Predictor(model), load_dataset(butterflies)
     timed, cuts = kept_cues(predictor.model, dataset, cues), dataset.info["times"]["cuts_s"]
     pairs = pd.DataFrame(one.extra for one in timed_objects(dataset.samples))
     runs = [cross_validate(timed, pairs, cuts, seed) for seed in range(SHUFFLES)]
@@ -213,11 +215,26 @@ def planted(model: str, grounds: Path, count: int) -> None:
     show({"right": {kind: float(np.mean(hits)) for kind, hits in right.items()}})
 
 
+def speed(model: str, targets: Path, animals: Path, count: int) -> None:
+    """`rate` on each photo of `targets`, in turn with `predict` on one of `animals`."""
+    predictor, times = Predictor(model), []
+    samples = (load_dataset(folder).samples[:count] for folder in (targets, animals))
+    for rated, predicted in zip(*samples, strict=False):
+        photo, mask, other = read_photo(rated.image), rated.mask(), read_photo(predicted.image)
+        assert mask is not None
+        start = time.perf_counter()
+        predictor.rate(photo, mask)
+        middle = time.perf_counter()
+        predictor(other)
+        times.append({"rate": middle - start, "predict": time.perf_counter() - middle})
+    show({"median seconds": pd.DataFrame(times).median().to_dict()})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=("accuracy", "baselines", "edits", "giveaways"))
+    parser.add_argument("part", choices=("accuracy", "baselines", "edits", "giveaways", "speed"))
     parser.add_argument("inputs", nargs="+")
     parser.add_argument("--cues", type=Path)
     parser.add_argument("--alone", type=Path)
@@ -233,6 +250,8 @@ def main() -> None:
             edits(first, datasets, args.count)
         case "giveaways", [grounds]:
             planted(first, grounds, args.count)
+        case "speed", [targets, animals]:
+            speed(first, targets, animals, args.count)
         case _:
             parser.error(f"wrong inputs for {args.part}")
 
