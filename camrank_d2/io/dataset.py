@@ -373,6 +373,8 @@ def _sample(entry: coco.Entry, root: Path, image: Path, labelled: bool) -> Sampl
 def _target(entry: coco.Entry, sample: Sample, categories: _Categories) -> Annotation:
     """Its fault stays with it, so that the image's other targets are still rated."""
     box, extra = None, {"id": entry.get("id", "")}
+    with suppress(CamrankError):
+        extra["id"] = coco.identifier(entry, "id")
     try:
         if not entry.get("segmentation") and entry.get("bbox") is not None:
             x0, y0, x1, y1 = box = coco.box(entry["bbox"])
