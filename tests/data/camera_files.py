@@ -36,7 +36,8 @@ def write_heic(path, picture, quarter_turns=0):
     """One HEVC frame in a HEIF container. A viewer turns it anticlockwise by `quarter_turns`."""
     height, width = picture.shape[:2]
     with av.open(str(path), "w", "mp4") as movie:
-        options = {"x265-params": "log-level=none:qp=4:range=full", "preset": "ultrafast"}
+        # With B-frames on, x265 leaves a lone frame's time stamp unset, and muxing can fail.
+        options = {"x265-params": "log-level=none:qp=4:range=full:bframes=0", "preset": "ultrafast"}
         stream = movie.add_stream("libx265", 1, options, width=width, height=height)
         frame = av.VideoFrame.from_ndarray(picture, "rgb24")
         movie.mux(stream.encode(frame.reformat(format="yuv420p", dst_color_range="JPEG")))

@@ -53,11 +53,11 @@ def fuzz_coco(root, rng):
             if isinstance(holder, dict) and rng.random() < 0.15:
                 del holder[key]
         path.write_text(json.dumps(content))
-        yield lambda: open_dataset(path, boxes=rng.random() < 0.5)
+        yield lambda: open_dataset(path, as_targets=rng.random() < 0.5)
 
 
-def open_dataset(path, boxes):
-    dataset = load_dataset(path, boxes=boxes)
+def open_dataset(path, as_targets):
+    dataset = load_dataset(path, as_targets=as_targets)
     if not [fault for sample in dataset.samples for fault in header_faults(sample)]:
         assert all(s.mask().shape == (48, 64) for s in dataset.samples if s.has_mask)
         save_dataset(dataset)
