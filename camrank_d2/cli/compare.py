@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 from ..errors import CamrankError
-from .model_options import Backbone, Model, Overwrite
-from .rate import Device
+from .model_options import Backbone, Device, Model, Overwrite
 
 MOST_TARGETS = 200
 

@@ -8,6 +8,7 @@ import typer
 Model = Annotated[
     str, typer.Option(metavar="NAME|FILE", help="small, base, a model file, or a run's folder.")
 ]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")]
 Backbone = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The model's frozen backbone, instead of a download."),

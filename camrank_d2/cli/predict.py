@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ..errors import CamrankError
-from .model_options import Backbone, Model, Overwrite
+from .model_options import Backbone, Device, Model, Overwrite
 
 
 class Maps(str, Enum):
@@ -36,9 +36,7 @@ def command(
         float | None,
         typer.Option(min=0, max=1, help="The least score of an object.  [default: the model's]"),
     ] = None,
-    device: Annotated[
-        str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")
-    ] = None,
+    device: Device = None,
     precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
     backbone: Backbone = None,
     thorough: Annotated[

@@ -9,9 +9,7 @@ import typer
 
 from ..errors import CamrankError
 from .convert import Images, RankMap, parse_rank_map
-from .model_options import Backbone, Model, Overwrite
-
-Device = Annotated[str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")]
+from .model_options import Backbone, Device, Model, Overwrite
 
 
 def command(

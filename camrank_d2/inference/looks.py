@@ -224,7 +224,8 @@ def _look_closer(canvas: _Canvas, views: int) -> None:
         spots = faint_spots(logits, _FAINT, _LIKELY, 0.35 * _SPOT * frame)
         for spot in spots[: _FAINT_LOOKS * views]:
             close_up(spot, _SPOT * frame)
-        small = likely()[1]
+        if spots:
+            small = likely()[1]
     apart = [r for r in small if not any(one.holds(r.centre, 0.1) for one in large)]
     for region in apart[: _MOST_LOOKS * views]:
         close_up(region.centre, _AROUND * region.size.max())

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from ..drawing import rank_colours
+from ..io.previews import jpeg
 from ..io.tables import write_csv
 from ..labels.trials import Sizing
 from ..metrics.comparison import MARGIN, Comparison
@@ -36,8 +37,7 @@ class Study(NamedTuple):
         x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
         x, y, reach = x + width // 2, y + height // 2, max(width, height, 8) * 3 // 4
         crop = Image.fromarray(scene).crop((x - reach, y - reach, x + reach, y + reach))
-        crop.resize((128, 128)).save(file := io.BytesIO(), "jpeg", quality=88)
-        return data_uri("jpeg", file.getvalue())
+        return data_uri("jpeg", jpeg(np.asarray(crop.resize((128, 128))), 88))
 
 
 def write_comparison(
