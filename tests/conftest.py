@@ -46,3 +46,18 @@ def trained(scenes, tmp_path_factory):
     from tiny import train
 
     return train(scenes, tmp_path_factory.mktemp("trained") / "run", "DATASETS.TEST", str(scenes))
+
+
+@pytest.fixture(scope="session")
+def trunks(tmp_path_factory):
+    """The folders of two small transformers with random weights."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+    from tiny import TRANSFORMER
+
+    folders = [tmp_path_factory.mktemp("trunk") for _ in range(2)]
+    for seed, folder in enumerate(folders):
+        torch.manual_seed(seed)
+        save_file(timm.create_model(TRANSFORMER).state_dict(), folder / "model.safetensors")
+    return [*map(str, folders)]

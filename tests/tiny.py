@@ -16,10 +16,21 @@ from camrank_d2.training.runs import run
 from camrank_d2.weights.loading import build
 
 TINY = Path(__file__).with_name("tiny.yaml")
+TRANSFORMER = "vit_tiny_patch16_224"
 
 
 def config(dataset, *settings, file=TINY):
     return load_config(file, ["DATASETS.TRAIN", str(dataset), *settings])
+
+
+def transformer_settings(trunk, cache):
+    return (
+        *("MODEL.BACKBONE.NAME", "TimmPyramid", "MODEL.BACKBONE.PRETRAINED", trunk),
+        *("MODEL.TIMM.NAME", TRANSFORMER, "MODEL.TIMM.BLOCKS", [1, 2, 3, 4]),
+        *("MODEL.TIMM.CACHE_DIR", str(cache), "INPUT.VIEWS", 1, "VIS_PERIOD", 0),
+        *("MODEL.FIXATION.DECODER", "TokenDecoder", "MODEL.RANKING.TOKEN_CUES", True),
+        *("MODEL.CAMOUFLAGE.DECODER", "AffinityDecoder", "MODEL.FPN.OUT_CHANNELS", 16),
+    )
 
 
 def arguments(dataset, folder, *settings):

@@ -71,7 +71,15 @@ _COUNTS = (
 _WIDTHS = (
     r"(CHANNELS|_DIMS?|WIDTHS|_GROUPS?|NUM_(CONV|FC|CLASSES)|RESOLUTION)$"  # they set the memory
 )
-_RATES = ("SOLVER.BASE_LR", "SOLVER.BACKBONE_LR", "SOLVER.UNCERTAINTY_LR", "SOLVER.EPOCHS")
+_NOT_NEGATIVE = (
+    "DATASETS.SITE_SCENES",
+    "INPUT.CLOSE_UP_VIEWS",
+    "INPUT.VIEWS",
+    "SOLVER.BACKBONE_LR",
+    "SOLVER.BASE_LR",
+    "SOLVER.EPOCHS",
+    "SOLVER.UNCERTAINTY_LR",
+)
 
 
 def apply_settings(cfg: CfgNode, values: Mapping[str, Any], source: str) -> None:
@@ -125,7 +133,7 @@ def _value_faults(cfg: CfgNode) -> Iterator[str]:
         if re.search(_WIDTHS, key) and np.max(value, initial=0) > 4096
     )
     yield from (f"{key} must be at least 1" for key in _COUNTS if get_value(cfg, key) < 1)
-    yield from (f"{key} must not be negative" for key in _RATES if get_value(cfg, key) < 0)
+    yield from (f"{key} must not be negative" for key in _NOT_NEGATIVE if get_value(cfg, key) < 0)
     if cfg.MODEL.CAMOUFLAGE.SHARPNESS <= 0:
         yield "MODEL.CAMOUFLAGE.SHARPNESS must be above 0"
     sizes = (*cfg.INPUT.SIZES_TRAIN, cfg.INPUT.SIZE_TEST, cfg.INPUT.CLOSE_UP_SIZE or 32)
@@ -145,6 +153,8 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
             yield f'the guide needs the {mask.GUIDE_SOURCE} map; set MODEL.CAMOUFLAGE.GUIDE ""'
     if cfg.INPUT.CLOSE_UP_SIZE and not mask.ENABLED:
         yield "closer looks follow the mask; set INPUT.CLOSE_UP_SIZE 0"
+    if mask.SITE_DECODER and model.BACKBONE.NAME != "TimmPyramid":
+        yield "a site decoder needs a frozen transformer; set MODEL.CAMOUFLAGE.SITE_DECODER False"
     if cfg.INPUT.PAIR_PROB and not model.RANKING.CUES:
         yield "INPUT.PAIR_PROB trains the cue head; set MODEL.RANKING.CUES True"
     if model.UNCERTAINTY.QUALITY_WEIGHT and model.UNCERTAINTY.SUPERVISION == "adversarial":

@@ -70,6 +70,10 @@ def _add_model_keys(model: CfgNode) -> None:
     model.CAMOUFLAGE.OVERLAP = "iou"  # or "dice"
     model.CAMOUFLAGE.LOSS_WEIGHT = 1.0  # lambda of LSR eq. 3
     model.CAMOUFLAGE.HARD_NEGATIVE_WEIGHT = 0.0  # of a loss on an empty photo's highest logits
+    model.CAMOUFLAGE.CLUTTER_WEIGHT = 0.0  # of the same loss in every photo, away from its objects
+    model.CAMOUFLAGE.SMALL_OBJECT_WEIGHT = 0.0  # of a loss in which each small object counts alike
+    # A copy of the decoder of MODEL.WEIGHTS learns in its place, and answers on familiar photos.
+    model.CAMOUFLAGE.SITE_DECODER = False
     # Scales the output mask's logits. Above 1 it is less grey, and its outline stays where it is.
     model.CAMOUFLAGE.SHARPNESS = 1.0
 
@@ -113,12 +117,14 @@ def _add_data_keys(cfg: CfgNode) -> None:
     cfg.INPUT.PAIR_PROB = 0.0  # add a copy on another ground, model-labelled as easier to spot
     # Each image has this many fixed augmentations, so that features can be cached. 0: endless.
     cfg.INPUT.VIEWS = 0
+    cfg.INPUT.CLOSE_UP_VIEWS = 0  # so many fixed close-ups; 0 is as many as VIEWS
 
     cfg.DATASETS.VAL = ()  # chooses the best model
     cfg.DATASETS.VAL_FRACTION = 0.1  # of each training set, when VAL is empty
     # ((dataset, (output, ...)), ...): what a dataset teaches and is scored on, out of
     # fixation, mask, uncertainty, instances and rank. Others teach all that they have labels for.
     cfg.DATASETS.SUPERVISES = ()
+    cfg.DATASETS.SITE_SCENES = 0  # pasted from the training photos, for a SITE_DECODER
 
 
 def _add_training_keys(cfg: CfgNode) -> None:

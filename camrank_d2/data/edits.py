@@ -28,13 +28,19 @@ def empty_window(mask: np.ndarray, rng: np.random.Generator) -> tuple[slice, sli
 
 
 def close_up(
-    photo: np.ndarray, boxes: Sequence[Sequence[float]], rng: np.random.Generator
+    photo: np.ndarray,
+    boxes: Sequence[Sequence[float]],
+    rejected: Sequence[Sequence[float]],
+    rng: np.random.Generator,
 ) -> tuple[slice, slice]:
     """Rows and columns of a window such as a closer look takes, with boxes as x, y, width, height.
 
-    It is around one of the boxes, or else on a spot that stands out, as false alarms do.
+    It is around an animal's box or a rejected one, or else on a spot that stands out, as false
+    alarms do.
     """
     shape = np.array(photo.shape[:2])
+    if rejected and (choice := rng.random()) < 0.5:
+        boxes = rejected if choice < 0.35 else ()
     if boxes and rng.random() < 0.8:
         x, y, width, height = boxes[int(rng.integers(len(boxes)))]
         side = max(width, height, 8) * rng.uniform(1.3, 3)

@@ -85,7 +85,7 @@ class CamRankMapper:
         self.datasets = cfg.DATASETS.TRAIN
         self.geometry = T.AugmentationList(geometry(cfg))
         self.seed = abs(cfg.SEED)
-        self.views = cfg.INPUT.VIEWS
+        self.views = {False: cfg.INPUT.VIEWS, True: cfg.INPUT.CLOSE_UP_VIEWS or cfg.INPUT.VIEWS}
         self.jitter = cfg.INPUT.COLOR_JITTER
         self.mask_noise = cfg.INPUT.MASK_NOISE
         self.empty_prob = cfg.INPUT.EMPTY_CROP_PROB
@@ -127,9 +127,11 @@ class CamRankMapper:
     def _map(self, example: Example, draw: Draw) -> dict[str, Any]:
         sample, supervises, _ = example
         key, view = draw.example, draw.epoch
-        if self.views:  # by name, so that a photo keeps its views when others are added
+        if views := self.views[
+            draw.close_up
+        ]:  # by name, so that a photo keeps its views when others are added
             key = zlib.crc32(sample.name.encode(errors="replace"))
-            view = (draw.epoch + key) % self.views
+            view = (draw.epoch + key) % views
         rng = np.random.default_rng([self.seed, key, view] + [1] * draw.close_up)
         np.random.seed(rng.integers(2**32))
         photo = read_photo(sample.image)
@@ -141,7 +143,7 @@ class CamRankMapper:
         if draw.close_up and mask is not None:
             boxes = [rle.bbox(found.segmentation) for found in sample.annotations or ()]
             whole = [cv2.boundingRect(mask.astype(np.uint8, order="C"))] if mask.any() else []
-            window = window or edits.close_up(photo, boxes or whole, rng)
+            window = window or edits.close_up(photo, boxes or whole, sample.rejected, rng)
             supervises -= {"instances"}  # a closer look only mends the mask
         if window:
             rows, columns = window

@@ -1,8 +1,10 @@
 """The datasets of one run: what each teaches, and which images are held out."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from detectron2.config import CfgNode
 
@@ -80,25 +82,41 @@ def training_sources(cfg: CfgNode) -> tuple[list[Source], list[Source]]:
 def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Source]]:
     """Each source as (the rest, about `share` of it). Copies of a picture stay together.
 
-    The choice follows the images' names, so that it is the same for every seed and run.
+    The choice follows the images' names, so that it is the same for every seed and run. A fixed
+    camera gives its latest frames, since every camera has its own things to teach.
     """
     samples = [sample for source in sources for sample in source.dataset.samples]
-    groups = picture_groups(samples)
-    draws: dict[int, int] = {}
-    for sample, group in zip(samples, groups, strict=True):
-        draws.setdefault(group, zlib.crc32(f"validation {sample.name}".encode(errors="replace")))
-    draw_of = {s.image: draws[group] for s, group in zip(samples, groups, strict=True)}
-    held: set[int] = set()
+    groups = defaultdict(list)
+    for sample, number in zip(samples, picture_groups(samples), strict=True):
+        groups[number].append(sample)
+    held: set[Path] = set()
+    draw_of: dict[Path, int] = {}
+    for group in groups.values():
+        if latest := _latest(group, share):
+            held.update(latest)
+            continue
+        draw = zlib.crc32(f"validation {group[0].name}".encode(errors="replace"))
+        draw_of |= {sample.image: draw for sample in group}
+    drawn: set[int] = set()
     for source in sources:
-        own = sorted({draw_of[sample.image] for sample in source.dataset.samples})
-        held.update(own[: min(round(share * len(own)), len(own) - 1)])
+        own = sorted({draw_of[s.image] for s in source.dataset.samples if s.image in draw_of})
+        drawn.update(own[: min(round(share * len(own)), len(own) - 1)])
+    held.update(image for image, draw in draw_of.items() if draw in drawn)
     return [
         (
-            source.only([s for s in source.dataset.samples if draw_of[s.image] not in held]),
-            source.only([s for s in source.dataset.samples if draw_of[s.image] in held]),
+            source.only([s for s in source.dataset.samples if s.image not in held]),
+            source.only([s for s in source.dataset.samples if s.image in held]),
         )
         for source in sources
     ]
+
+
+def _latest(frames: Sequence[Sample], share: float) -> list[Path]:
+    """The last `share` of one scene's dates. Copies have one date or none, and so give nothing."""
+    taken = {frame.image: str(frame.extra.get("date_captured") or "") for frame in frames}
+    dates = sorted(set(taken.values()) - {""}, reverse=True)
+    last = set(dates[: min(int(share * len(dates)), len(dates) - 1)])
+    return [image for image, date in taken.items() if date in last]
 
 
 def checksum(samples: Sequence[Sample]) -> str:

@@ -95,11 +95,11 @@ def points(value: Any, key: str) -> np.ndarray:
     raise CamrankError(f'"{key}" must hold x, y pairs of numbers, not {_shown(value)}')
 
 
-def box(value: Any) -> tuple[float, ...]:
+def box(value: Any, key: str = "bbox") -> tuple[float, ...]:
     """COCO's x, y, width, height as x0, y0, x1, y1."""
-    pairs = points(value, "bbox")
+    pairs = points(value, key)
     if len(pairs) != 2 or pairs[1].min() <= 0:
-        raise CamrankError(f'"bbox" must be x, y, width and height, not {_shown(value)}')
+        raise CamrankError(f'"{key}" must be x, y, width and height, not {_shown(value)}')
     return tuple(pairs.cumsum(0).ravel().tolist())
 
 

@@ -26,7 +26,7 @@ _LONGEST_SIDE = 2**20
 
 _FILE_KEYS = {"info", "images", "annotations", "categories"}
 _IMAGE_KEYS = {"id", "file_name", "height", "width", "output_name", "instances_labelled"}
-_IMAGE_KEYS |= {"mask_file", "fixation_file", "fixation_points"}
+_IMAGE_KEYS |= {"mask_file", "fixation_file", "fixation_points", "rejected_boxes"}
 _Categories = dict[int | str, tuple[int | None, str]]  # rank and name, by id
 _ANNOTATION_KEYS = {"id", "image_id", "category_id", "segmentation", "bbox", "area", "iscrowd"}
 _ANNOTATION_KEYS |= {"delay_ms", "search_time_s", "timed_out"}
@@ -60,6 +60,7 @@ class Sample:
     fixation_points: tuple[tuple[float, float], ...] | None = None  # x, y in pixels
     extra: coco.Entry = field(default_factory=dict, compare=False)
     text_id: str | None = field(default=None, compare=False)  # where the file's id is text
+    rejected: tuple[tuple[float, ...], ...] = ()  # x, y, width, height of look-alikes
 
     @property
     def coco_id(self) -> int | str:
@@ -220,6 +221,8 @@ def _image_entry(sample: Sample, root: Path) -> coco.Entry:
     entry["instances_labelled"] = sample.annotations is not None
     if sample.fixation_points is not None:
         entry["fixation_points"] = sample.fixation_points
+    if sample.rejected:
+        entry["rejected_boxes"] = sample.rejected
     return sample.extra | entry
 
 
@@ -367,7 +370,15 @@ def _sample(entry: coco.Entry, root: Path, image: Path, labelled: bool) -> Sampl
         fixation_points=points,
         extra=_others(entry, _IMAGE_KEYS),
         text_id=entry["id"] if isinstance(entry["id"], str) else None,
+        rejected=_rejected(entry.get("rejected_boxes") or []),
     )
+
+
+def _rejected(boxes: Any) -> tuple[tuple[float, ...], ...]:
+    if not isinstance(boxes, list):
+        raise CamrankError('"rejected_boxes" must be a list of boxes')
+    corners = (coco.box(box, "rejected_boxes") for box in boxes)
+    return tuple((x0, y0, x1 - x0, y1 - y0) for x0, y0, x1, y1 in corners)
 
 
 def _target(entry: coco.Entry, sample: Sample, categories: _Categories) -> Annotation:

@@ -19,7 +19,15 @@ _CUTOUT_SIDE = 256
 _SIZES = (0.04, 0.16)  # of an object, as a share of the scene's longer side
 _ANIMAL_ODDS = (0.15, 0.2, 0.15, 0.1, 0.1, 0.1, 0.1, 0.1)  # of 0 to 7 in a scene
 _DECOYS = 1.0  # in a scene, on average
+PATCH_SIDES = (60, 200)  # in pixels, of the ground that a decoy is cut from
 _GREY = 0.08  # as a camera trap sees at night
+
+
+def is_whole(annotation: Annotation) -> bool:
+    """Whether the frame does not cut it."""
+    x, y, width, height = rle.bbox(annotation.segmentation)
+    rows, columns = annotation.segmentation["size"]
+    return min(x, y, columns - x - width, rows - y - height) > 2
 
 
 def animals_in(samples: Sequence[Sample]) -> list[np.ndarray]:
@@ -27,8 +35,7 @@ def animals_in(samples: Sequence[Sample]) -> list[np.ndarray]:
     cutouts = []
     for sample in track(samples, "Cutting out"):
         for annotation in sample.annotations or ():
-            x, y, width, height = rle.bbox(annotation.segmentation)
-            if min(x, y, sample.width - x - width, sample.height - y - height) > 2:
+            if is_whole(annotation):
                 alpha = rle.decode(annotation.segmentation).astype(np.uint8) * 255
                 cutout = Image.fromarray(cut_out(read_photo(sample.image), alpha))
                 cutout.thumbnail((_CUTOUT_SIDE, _CUTOUT_SIDE))
@@ -82,41 +89,52 @@ def _compose(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """A scene (H, W, 3) on a part of `ground`, and its animals' (H, W) masks."""
-    scene = _part(ground, rng.uniform(0.7, 1, 2) * ground.shape[:2], rng)[:, :: rng.choice([1, -1])]
+    scene = part(ground, rng.uniform(0.7, 1, 2) * ground.shape[:2], rng)[:, :: rng.choice([1, -1])]
     height, width = scene.shape[:2]
     taken, masks = np.zeros((height, width), bool), []
     animals = rng.choice(len(_ANIMAL_ODDS), p=_ANIMAL_ODDS)
     for index in range(animals + rng.poisson(_DECOYS)):
         pool = pools[int(rng.integers(len(pools)))]
-        cutout = pool[int(rng.integers(len(pool)))] if index < animals else _decoy(other, rng)
+        if index < animals:
+            cutout = pool[int(rng.integers(len(pool)))]
+        else:
+            cutout = blob(part(other, rng.uniform(*PATCH_SIDES, 2), rng), rng)
         size = min(
             np.exp(rng.uniform(*np.log(_SIZES))) * max(height, width), min(height, width) / 2
         )
-        x, y = rng.uniform(size / 2, np.subtract((width, height), size / 2))
-        under = scene[
-            int(y - size / 2) : int(y + size / 2) + 1, int(x - size / 2) : int(x + size / 2) + 1
-        ]
-        cutout = _tinted(cutout, under, rng.uniform(-0.4, 0.8))[:, :: rng.choice([1, -1])]
-        angle = rng.uniform(-180, 180) if rng.random() < 0.6 else rng.normal(0, 12)
-        across = size * cutout.shape[1] / max(cutout.shape[:2])
-        pasted, mask = place(scene, cutout, (x, y), across, angle)
+        centre = rng.uniform(size / 2, np.subtract((width, height), size / 2))
+        pasted, mask = paste(scene, cutout, centre, size, rng)
         if mask.any() and not (mask & taken).any():
             scene, taken = pasted, taken | mask
             masks += [mask] if index < animals else []
-    if rng.random() < _GREY:
-        scene = np.asarray(Image.fromarray(scene).convert("L").convert("RGB"))
-    return scene, masks
+    return in_grey(scene) if rng.random() < _GREY else scene, masks
 
 
-def _part(photo: np.ndarray, size: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def paste(
+    scene: np.ndarray, cutout: np.ndarray, centre: np.ndarray, size: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """`place` at x, y with this longer side, tinted, mirrored and turned at random."""
+    (left, top), (right, bottom) = ((centre + side * size / 2).astype(int) for side in (-1, 1))
+    under = scene[top : bottom + 1, left : right + 1]
+    cutout = _tinted(cutout, under, rng.uniform(-0.4, 0.8))[:, :: rng.choice([1, -1])]
+    angle = rng.uniform(-180, 180) if rng.random() < 0.6 else rng.normal(0, 12)
+    return place(
+        scene, cutout, tuple(centre), size * cutout.shape[1] / max(cutout.shape[:2]), angle
+    )
+
+
+def in_grey(scene: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(scene).convert("L").convert("RGB"))
+
+
+def part(photo: np.ndarray, size: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     height, width = np.clip(size, 1, photo.shape[:2]).astype(int)
     top, left = rng.integers(np.subtract(photo.shape[:2], (height, width)) + 1)
     return photo[top : top + height, left : left + width]
 
 
-def _decoy(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A blob of another ground. It is no animal, so a pasted edge is no cue."""
-    patch = _part(photo, rng.uniform(60, 200, 2), rng)
+def blob(patch: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A decoy: a cut-out of a patch of ground. It is no animal, so a pasted edge is no cue."""
     turn = np.linspace(0, 2 * np.pi, 60)
     radius = 0.7 + sum(
         rng.uniform(0, 0.1) * np.cos(k * turn + rng.uniform(0, 7)) for k in (2, 3, 5)

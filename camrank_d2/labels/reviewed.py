@@ -1,12 +1,14 @@
 """A reviewed prediction folder as a dataset. Only the photos that a person checked are in it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
 
+from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Annotation, Dataset, Sample
-from ..io.decisions import Decisions, Judged, key_of
+from ..io.decisions import REJECTED, Decisions, Judged, key_of
 from ..io.entries import Entry
 from ..io.findings import Findings
 from ..io.originals import Originals
@@ -36,7 +38,10 @@ def read_reviewed(
             extra = {"source_path": entry.path, "date_captured": entry.taken_at}
             size = (entry.height, entry.width)
             extra = {key: value for key, value in extra.items() if value}
-            samples.append(Sample(len(seen), entry.name, image, *size, objects, extra=extra))
+            wrong = (one.instance for one in decision.objects if one.verdict == REJECTED)
+            boxes = (tuple(rle.bbox(one.segmentation)) for one in wrong)
+            sample = Sample(len(seen), entry.name, image, *size, objects, extra=extra)
+            samples.append(replace(sample, rejected=tuple(box for box in boxes if box[2])))
     if not seen:
         raise CamrankError(f"no photo in {src} has been checked; run `camrank review` on it first")
     about = f"Outlines by a model, checked in a review of the results of {folder.about.name}"

@@ -6,7 +6,8 @@ _NAMES = {
     "mask": "mask_images S wF meanF maxF adpF meanE maxE adpE MAE "
     "empty_images false_alarm_pixels false_alarm_images",
     "rank": "false_alarm_instances rank_images r_MAE r_MAE_background rank_MAE "
-    "AP AP50 AP75 AP_rank matched_instances rank_accuracy rank_spearman "
+    "missed_objects false_objects AP AP50 AP75 AP_rank "
+    "matched_instances rank_accuracy rank_spearman "
     "timed_instances timed_out_instances time_spearman time_error_factor time_in_interval",
     "fixation": "fixation_images SIM CC EMD KLD point_images NSS AUC_J AUC_B sAUC",
     "uncertainty": "uncertainty_images error_AUROC error_AUROC_baseline AUSE AUSE_baseline "
@@ -36,6 +37,7 @@ PROTOCOL = {
     "empty_images": "Empty scenes: scored apart, on the raw probability above 0.5.",
     "rank_images": "Ranks: r_MAE over all pixels, mean over images; "
     "r_MAE_background is the score of predicting nothing.",
+    "missed_objects": "Missed and false objects: means per image, matched at mask IoU 0.5.",
     "AP": "Instances: COCO mask AP in 0..100, class-agnostic unless it names a rank; "
     "ranks are compared on instances matched at IoU 0.5.",
     "timed_instances": "Search times: on instances matched at IoU 0.5; a time that is a lower "
@@ -69,5 +71,5 @@ def direction(name: str) -> int:
     """1 if higher is better, -1 if lower is, and 0 for a figure that no method competes on."""
     if name in COUNTS or name.startswith(("r_MAE_background", "mean_uncertainty", "time_in_")):
         return 0
-    errors = ("false_", "EMD", "KLD", "AUSE", "time_error")
+    errors = ("false_", "missed_", "EMD", "KLD", "AUSE", "time_error")
     return -1 if name.endswith("MAE") or name.startswith(errors) else 1

@@ -31,6 +31,8 @@ class Matches:
     detections: dict[int, Outcomes]  # by rank, and ANY_RANK
     ranks: np.ndarray  # (M, 3) true, predicted and expected rank of the pairs matched at IoU 0.5
     times: np.ndarray  # (T, 5) their true time, 1 if it is a lower bound, predicted, low, high
+    missed: int  # true objects that no instance matches at IoU 0.5
+    false: int  # instances that match none
 
 
 def match(
@@ -50,7 +52,7 @@ def match(
         evaluation.cocoDt = _coco(found, [{"score": instance.score} for instance in found])
         evaluation.evaluate()
 
-    detections, ranks, times = {}, [], []
+    detections, ranks, times, missed, false = {}, [], [], 0, 0
     for result in filter(None, evaluation.evalImgs):
         outcomes = np.where(result["dtIgnore"], -1, result["dtMatches"] > 0).astype(np.int8)
         objects = int(np.sum(result["gtIgnore"] == 0))
@@ -58,6 +60,8 @@ def match(
         detections[category] = Outcomes(np.array(result["dtScores"]), outcomes, objects)
         if category != ANY_RANK:
             continue
+        reported = outcomes[0, np.array(result["dtIds"]) <= len(instances)]
+        missed, false = objects - int(np.sum(reported == 1)), int(np.sum(reported == 0))
         for hit in np.flatnonzero(outcomes[0] == 1):
             index = result["dtIds"][hit] - 1
             if index >= len(instances):
@@ -68,9 +72,8 @@ def match(
             if (true.search_time_s or 0) > 0 and (said.search_time_s or 0) > 0:
                 interval = said.search_time_interval_s or (np.nan, np.nan)
                 times.append((true.search_time_s, true.timed_out, said.search_time_s, *interval))
-    return Matches(
-        detections, np.array(ranks, float).reshape(-1, 3), np.array(times, float).reshape(-1, 5)
-    )
+    pairs = np.array(ranks, float).reshape(-1, 3), np.array(times, float).reshape(-1, 5)
+    return Matches(detections, *pairs, missed, false)
 
 
 def _coco(objects: Sequence[Instance | Annotation], fields: list[dict[str, Any]]) -> COCO:

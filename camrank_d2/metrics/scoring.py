@@ -90,6 +90,7 @@ class Scorer:
                 for group in (predicted.instances, predicted.candidates)
             )
             out.matches = match(instances, candidates, sample.annotations, num_ranks)
+            out.values |= {"missed_objects": out.matches.missed, "false_objects": out.matches.false}
 
     def _fixation_map(self, prediction: np.ndarray, sample: Sample) -> dict[str, float]:
         truth = sample.fixation()

@@ -42,6 +42,8 @@ class DenseCriterion:
     sharpness: float = 1.0
     quality_weight: float = 0.0
     hard_negative_weight: float = 0.0
+    clutter_weight: float = 0.0
+    small_object_weight: float = 0.0
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> "DenseCriterion":
@@ -57,6 +59,8 @@ class DenseCriterion:
             sharpness=model.CAMOUFLAGE.SHARPNESS,
             quality_weight=model.UNCERTAINTY.QUALITY_WEIGHT,
             hard_negative_weight=model.CAMOUFLAGE.HARD_NEGATIVE_WEIGHT,
+            clutter_weight=model.CAMOUFLAGE.CLUTTER_WEIGHT,
+            small_object_weight=model.CAMOUFLAGE.SMALL_OBJECT_WEIGHT,
         )
 
     def fixation(self, dense: DenseLogits, batch: Batch) -> dict[str, Tensor]:
@@ -107,6 +111,12 @@ class DenseCriterion:
             if self.hard_negative_weight:
                 hardest = losses.hard_negative_loss(*chosen[:2])
                 result["loss_hard_negatives"] = self.hard_negative_weight * hardest
+            if self.clutter_weight:
+                hardest = losses.hard_negative_loss(*chosen[:2], only_empty=False)
+                result["loss_clutter"] = self.clutter_weight * hardest
+            if self.small_object_weight:
+                missed = losses.small_object_loss(*chosen[:2])
+                result["loss_small_objects"] = self.small_object_weight * missed
             if dense.draft is not None:
                 draft = take(dense.draft, taught)
                 result["loss_camouflage_draft"] = self._draft_loss(draft, *chosen[1:])
@@ -118,7 +128,9 @@ class DenseCriterion:
         return self._structure_loss(draft, target, weight) / 2
 
     def _structure_loss(self, logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        spared = self.hard_negative_weight > 0  # that loss takes the overlap's place
+        spared = (
+            self.hard_negative_weight + self.clutter_weight > 0
+        )  # they take the overlap's place
         return self.mask_weight * losses.structure_loss(
             logits, target, weight, self.overlap, spared
         )

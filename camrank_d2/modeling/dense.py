@@ -1,11 +1,11 @@
 """The fixation and camouflage decoders, and the guide between them."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from detectron2.config import CfgNode, configurable
-from detectron2.evaluation import inference_context
 from torch import Tensor, nn
 
 from .backbones import StagedBackbone
@@ -13,6 +13,7 @@ from .blocks import resize
 from .decoders import Decoder, build_decoder
 from .guides import GUIDE_REGISTRY
 from .registry import look_up
+from .site import SiteDecoder
 
 
 class DenseLogits(NamedTuple):
@@ -35,6 +36,7 @@ class DenseNetwork(nn.Module):
         guide: nn.Module | None = None,
         guide_by_fixation: bool = True,
         detach_guide: bool = False,
+        site: SiteDecoder | None = None,
     ) -> None:
         super().__init__()
         self.fixation_decoder = fixation_decoder
@@ -44,6 +46,7 @@ class DenseNetwork(nn.Module):
         self.shared_first_pass = shared_first_pass
         self.guide_by_fixation = guide is not None and guide_by_fixation
         self.detach_guide = detach_guide
+        self.site = site
 
     @classmethod
     def from_config(cls, cfg: CfgNode, backbone: StagedBackbone) -> dict[str, Any]:
@@ -53,7 +56,9 @@ class DenseNetwork(nn.Module):
         fixation, mask = cfg.MODEL.FIXATION, cfg.MODEL.CAMOUFLAGE
         own_first_pass = mask.ENABLED and mask.FIRST_PASS not in ("", "shared")
         guided = mask.ENABLED and mask.GUIDE
+        copy = decoder(mask.DECODER, mask.ENABLED and mask.SITE_DECODER)
         return {
+            "site": copy and SiteDecoder(copy, backbone.stage_channels[-1]),
             "fixation_decoder": decoder(fixation.DECODER, fixation.ENABLED),
             "mask_decoder": decoder(mask.DECODER, mask.ENABLED),
             "first_decoder": decoder(mask.FIRST_PASS, own_first_pass),
@@ -94,8 +99,12 @@ class DenseNetwork(nn.Module):
             return self._masks([s[rows] for s in stages], image[rows], guide, backbone, all_masks)
 
         others = [row for row in range(len(image)) if row not in mask_rows]
-        with torch.no_grad(), inference_context(self):
+        modes = {module: module.training for module in self.modules()}
+        self.eval()
+        with torch.no_grad():
             parts = [masks_of(others)]
+        for module, mode in modes.items():  # one by one, since kept parts must not wake
+            module.training = mode
         parts += [masks_of(mask_rows)] if mask_rows else []
         order = torch.tensor([*others, *mask_rows]).argsort()
         return self._pack(fixation_logits, [torch.cat(p)[order] for p in zip(*parts, strict=True)])
@@ -124,7 +133,8 @@ class DenseNetwork(nn.Module):
         if self.guide is not None:
             assert source is not None
             stages = self.guide(stages, source.detach() if self.detach_guide else source, backbone)
-        *draft, last = (logits.float() for logits in self.mask_decoder.passes(stages, image))
+        decode = partial(self.site, self.mask_decoder) if self.site else self.mask_decoder.passes
+        *draft, last = (logits.float() for logits in decode(stages, image))
         return [*draft, *masks, resize(last, image.shape[-2:], self.mask_decoder.align_corners)]
 
 

@@ -1,11 +1,15 @@
 """Loss functions. Maps are (N, 1, H, W) float32; rank columns are in rank order, 0..K."""
 
+import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
 UNRANKED = -1  # an object of unknown rank
 _PIXELS = (1, 2, 3)
+_SMALL = (16, 0.02)  # an object's least pixels, and its largest share of the image
+_IN_ONE_IMAGE = np.pad(np.ones((1, 1, 3, 3)), [(1, 1), (1, 1), (0, 0), (0, 0)])  # neighbours
 
 
 def boundary_weight(target: Tensor) -> Tensor:
@@ -38,11 +42,23 @@ def structure_loss(
     return (entropy + 1 - agreement).mean()
 
 
-def hard_negative_loss(logits: Tensor, target: Tensor) -> Tensor:
-    """BCE on the 32 highest 8 px cells of each empty image, as one bright spot is a false alarm."""
-    cells = F.avg_pool2d(logits, 8).flatten(1)
-    highest = cells.topk(min(32, cells.shape[1])).values
-    return (F.softplus(highest).mean(1) * (target.mean(_PIXELS) == 0)).mean()
+def hard_negative_loss(logits: Tensor, target: Tensor, only_empty: bool = True) -> Tensor:
+    """BCE on the 32 highest 8 px cells off the objects, as one bright spot is a false alarm."""
+    near = F.max_pool2d(F.max_pool2d(target, 8), 3, 1, 1) > 0
+    cells = F.avg_pool2d(logits, 8).masked_fill(near, -100).flatten(1)
+    each = F.softplus(cells.topk(min(32, cells.shape[1])).values).mean(1)
+    return (each * (target.mean(_PIXELS) == 0) if only_empty else each).mean()
+
+
+def small_object_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """The mean over small objects of each one's BCE. Other losses hardly notice one is missed."""
+    labels = torch.from_numpy(ndimage.label((target > 0.5).cpu().numpy(), _IN_ONE_IMAGE)[0])
+    labels = labels.flatten().to(logits.device, torch.int64)
+    areas = labels.bincount()
+    small = (areas >= _SMALL[0]) & (areas < _SMALL[1] * target[0].numel())
+    small[0] = False
+    weights = (small / areas.clamp(min=1))[labels]
+    return (F.softplus(-logits.flatten()) * weights).sum() / small.sum().clamp(min=1)
 
 
 def fixation_loss(logits: Tensor, target: Tensor, kind: str) -> Tensor:

@@ -150,12 +150,16 @@ class CamRankRCNN(nn.Module):
             )
 
     def keep(self, outputs: Collection[str]) -> None:
-        """Stop training the parts that give these outputs, and the trunk that they read."""
+        """Stop training the parts that give these outputs, and the trunk that they read.
+
+        With a site decoder, the mask's other layers are always kept.
+        """
         dense, ranking = self.dense, self.ranking
         cues = ranking.roi_heads.rank_head if ranking else None
+        general = [dense.first_decoder, dense.guide, dense.mask_decoder]
         parts: dict[str, list[nn.Module | None]] = {
             "fixation": [dense.fixation_decoder],
-            "mask": [dense.first_decoder, dense.guide, dense.mask_decoder],
+            "mask": [*general, dense.site],
             "uncertainty": [self.unet],
             "instances": [self.backbone, ranking],
             "rank": [cues],
@@ -163,6 +167,7 @@ class CamRankRCNN(nn.Module):
         kept = [
             part for output in outputs for part in (self.backbone.bottom_up, *parts.get(output, ()))
         ]
+        kept += general if dense.site else []
         self._kept = [part.requires_grad_(False) for part in kept if part is not None]
         if cues is not None and "rank" not in outputs:
             cues.requires_grad_(True)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from detectron2.config import CfgNode
@@ -25,6 +26,7 @@ from ..weights.model_file import Header, save_model
 from ..weights.state_dicts import read_weights
 from .checkpoints import latest_checkpoint, run_files
 from .search_time import teach_times, timed_sources
+from .site import plan_site
 from .solver import fit_schedule
 from .trainer import MODEL_FILE, Trainer
 from .validation import before_and_after, evaluate
@@ -51,12 +53,13 @@ def run(
         else:
             on_main(lambda: stack.enter_context(_claimed(cfg, resume, overwrite)))
             stack.enter_context(_logging(folder / "log.txt"))
-            _train(cfg, resume, overwrite)
+            with TemporaryDirectory(prefix="camrank-") as scratch:
+                _train(cfg, resume, overwrite, Path(scratch))
         weights = (eval_only and not resume and cfg.MODEL.WEIGHTS) or folder / MODEL_FILE
         return _test(cfg, weights, tests, overwrite) if tests else {}
 
 
-def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
+def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     folder, as_given = Path(cfg.OUTPUT_DIR), cfg.dump()
     sources, validation = training_sources(cfg)
     timed = timed_sources(sources) if cfg.MODEL.RANKING.ENABLED else []
@@ -72,7 +75,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     if cfg.DATASETS.VAL_FRACTION and not validation:
         logger.warning(
             "No image is held out, so the last model is kept unchecked: there are too few, or all "
-            "show one scene, as a fixed camera's do. Give other photos as DATASETS.VAL."
+            "show one scene and have no dates. Give other photos as DATASETS.VAL."
         )
     last = on_main(lambda: _resume_point(folder)) if resume else None
     checkpoint = read_weights(last) if last else None
@@ -82,6 +85,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     earlier = Header.from_metadata(checkpoint["header"], last) if last and checkpoint else None
     earlier = start.header if start else earlier
 
+    examples = plan_site(cfg, examples, earlier, scratch)
     taught = trained_on(cfg, examples)
     for output, names in taught.items():
         images = sum(output in example.supervises for example in examples)
@@ -97,7 +101,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
         else:
             logger.warning("The model will give no search times: its new ranks are not of times")
     if kept:
-        logger.info("Kept as they are, since the data has no labels for them: %s", ", ".join(kept))
+        logger.info("Kept as they are: %s", ", ".join(kept))
     if "rank" not in taught:
         cfg.INPUT.PAIR_PROB = 0.0
     taught = {
@@ -131,7 +135,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool) -> None:
     before = trainer.validate() if start and start.header else []
     trainer.fit(lambda: None if last else _begin(folder, as_given, overwrite))
     for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
-        logger.info("On %s:\n%s", source.name, before_and_after(then, now))
+        logger.info("On %s:\n%s", source.name, before_and_after(source.dataset, then, now))
     if timed:
         on_main(lambda: _teach_times(cfg, folder / MODEL_FILE, timed))
 

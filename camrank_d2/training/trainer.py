@@ -100,16 +100,20 @@ class Trainer(TrainerBase):
         done, period = self.iter + 1, self.cfg.TEST.EVAL_PERIOD
         final = done == self.max_iter
         judged = final or (bool(self.validation) and period > 0 and done % period == 0)
-        signal = max(comm.all_gather(max(self._signals, default=0)))
+        signal = self._signal()
         if judged or signal or done % self.cfg.SOLVER.CHECKPOINT_PERIOD == 0:
             share_buffers(self.model)
             self.step.check_weights()
             if judged:
                 self._judge()
             on_main(lambda: self._save(final))
+            signal = self._signal()  # one may have come while it judged and saved
         if signal:
             logger.info("Stopped and saved after %d iterations; --resume continues", done)
             raise Stopped(128 + signal)
+
+    def _signal(self) -> int:
+        return max(comm.all_gather(max(self._signals, default=0)))
 
     def validate(self) -> list[dict[str, float]]:
         about = self.header.about(self.folder.name, self.model)

@@ -39,8 +39,9 @@ _EVALUATORS = {
     "uncertainty": "UncertaintyEvaluator",
 }
 _TELLING = {
+    "missed_objects": "missed animals, per photo",
+    "false_objects": "false objects, per photo",
     "false_alarm_instances": "share of empty photos with an object",
-    "AP50": "objects found and not invented (AP50, of 100)",
     "S": "outlines (S, of 1)",
     "rank_accuracy": "share of ranks that are right",
     "CC": "fixation (CC, of 1)",
@@ -118,8 +119,12 @@ def _flatten(results: Mapping[str, Any]) -> dict[str, float]:
     return flat
 
 
-def before_and_after(before: Mapping[str, float], after: Mapping[str, float]) -> str:
+def before_and_after(
+    dataset: Dataset, before: Mapping[str, float], after: Mapping[str, float]
+) -> str:
     """The figures that say whether fine-tuning helped, as a table."""
+    # A review's outlines are the earlier model's own, so S would always favour that model.
+    reviewed = any("review" in a.extra for s in dataset.samples for a in s.annotations or ())
     rows = [
         [
             meaning,
@@ -128,7 +133,7 @@ def before_and_after(before: Mapping[str, float], after: Mapping[str, float]) ->
             _CHANGES[int(np.sign(direction(name) * round(after[name] - before[name], 3)))],
         ]
         for name, meaning in _TELLING.items()
-        if name in before and name in after
+        if name in before and name in after and not (reviewed and name == "S")
     ]
     return tabulate(rows, [f"{after['images']} photos", "before", "after", ""], floatfmt=".3f")
 

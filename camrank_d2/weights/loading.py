@@ -80,6 +80,7 @@ def load_for_config(cfg: CfgNode, name: str | Path) -> Loaded:
     cfg, stored = cfg.clone(), header.to_config(path)
     cfg.defrost()
     fit_branches(cfg, header.trained_on)
+    cfg.MODEL.CAMOUFLAGE.SITE_DECODER = stored.MODEL.CAMOUFLAGE.SITE_DECODER
     if stored.INPUT.CLOSE_UP_SIZE != cfg.INPUT.CLOSE_UP_SIZE:  # a model looks as it learnt to
         cfg.INPUT.CLOSE_UP_SIZE, cfg.INPUT.SIZE_TEST = (
             stored.INPUT.CLOSE_UP_SIZE,

@@ -36,9 +36,8 @@ def test_each_is_small_and_names_what_taught_it():
 @pytest.mark.parametrize("name", ["small", "base"])
 def test_each_has_the_settings_of_its_recipe(name):
     recipe = Header.describe(load_config(f"shipped/{name}.yaml", []), {}, ())
-    assert read_header(find_model(name)).config == recipe.config | {
-        "MODEL.RANKING.SEARCH_TIME": True
-    }
+    stored = Header.describe(read_header(find_model(name)).to_config(find_model(name)), {}, ())
+    assert stored.config == recipe.config | {"MODEL.RANKING.SEARCH_TIME": True}
 
 
 def test_a_blank_photo_holds_nothing(predictor):

@@ -57,6 +57,8 @@ def test_values_worked_out_by_hand():
         "r_MAE": (20 + 2 * 20) / 400 / 2,
         "r_MAE_background": (40 + 2 * 20 + 3 * 80 + 2 * 20) / 400 / 2,
         "rank_MAE": 20 / 400 / 2,
+        "missed_objects": 1 / 2,
+        "false_objects": 0,
         "AP": 100,
         "AP_rank2": 100 * 51 / 101,
         "matched_instances": 3,
@@ -123,7 +125,20 @@ def test_unranked_instances_get_ap_alone(unranked):
     outputs = said(found(mask), ranks=()) if unranked == "model" else said(found(mask, (1, 0, 0)))
     truth = [Annotation(mask, 1 if unranked == "model" else None)]
     figures = summarise(tally_of((outputs, truth), ranks=() if unranked == "dataset" else RANKS))
-    assert figures == {"images": 1, "AP": 100, "AP50": 100, "AP75": 100}
+    errors = {"missed_objects": 0, "false_objects": 0}
+    assert figures == {"images": 1, "AP": 100, "AP50": 100, "AP75": 100} | errors
+
+
+def test_false_objects_are_reported_ones_off_every_object_and_crowd():
+    animal, crowd = box(0, 0, 4, 4), box(10, 10, 9, 9)
+    outputs = said(
+        *(found(animal), found(animal), found(box(0, 10, 4, 4)), found(box(11, 11, 3, 3))),
+        found(box(10, 0, 4, 4), score=0.1),
+        ranks=(),
+    )
+    truth = [Annotation(animal), Annotation(crowd, crowd=True)]
+    figures = summarise(tally_of((outputs, truth), ranks=()))
+    assert (figures["missed_objects"], figures["false_objects"]) == (0, 2)
 
 
 def test_finding_nothing_scores_the_background_and_an_ap_of_0():

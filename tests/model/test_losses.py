@@ -130,6 +130,24 @@ def test_hard_negatives_are_the_brightest_cells_of_empty_images_alone():
     assert losses.hard_negative_loss(logits, target) == pytest.approx(2 * math.log(2) / 32 / 2)
 
 
+def test_clutter_is_the_brightest_cells_off_the_objects():
+    logits, target = torch.full((1, 1, 64, 64), -30.0), torch.zeros(1, 1, 64, 64)
+    target[..., 40, 40], logits[..., 32:56, 32:56] = 1, 9  # the object's cell, and those around
+    logits[..., :8, :8] = 0
+    loss = losses.hard_negative_loss(logits, target, only_empty=False)
+    assert loss == pytest.approx(math.log(2) / 32)
+
+
+def test_each_small_object_counts_alike_and_a_large_one_not_at_all():
+    logits, target = torch.full((2, 1, 64, 64), -30.0), torch.zeros(2, 1, 64, 64)
+    target[0, 0, :4, :4], logits[0, 0, :4, :4] = 1, 0  # p = 1/2
+    target[1, 0, :8, :8], logits[1, 0, :8, :8] = 1, math.log(3)  # p = 3/4, in the next image
+    target[1, 0, 30:, 30:] = 1
+    expected = -(math.log(1 / 2) + math.log(3 / 4)) / 2
+    assert losses.small_object_loss(logits, target) == pytest.approx(expected)
+    assert losses.small_object_loss(logits, 0 * target) == 0
+
+
 def test_an_empty_image_can_be_spared_the_overlap_term():
     logits, weight = image(0.8, 0.5).logit(), image(1, 1)
     spared = losses.structure_loss(logits, image(0, 0), weight, "iou", spare_empty=True)

@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 import timm
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from tiny import (
     assert_same_weights,
     config,
@@ -18,6 +18,7 @@ from tiny import (
     relabelled,
     train,
 )
+from tiny import transformer_settings as settings
 
 from camrank_d2 import Predictor
 from camrank_d2.errors import CamrankError
@@ -25,31 +26,6 @@ from camrank_d2.inference.export import export_onnx
 from camrank_d2.modeling import TimmPyramid
 from camrank_d2.modeling.backbones.feature_cache import FeatureCache
 from camrank_d2.weights.pretrained import load_pretrained
-
-NAME = "vit_tiny_patch16_224"
-
-
-def backbone_folder(folder, seed):
-    torch.manual_seed(seed)
-    folder.mkdir()
-    save_file(timm.create_model(NAME).state_dict(), folder / "model.safetensors")
-    return str(folder)
-
-
-@pytest.fixture(scope="module")
-def trunks(tmp_path_factory):
-    root = tmp_path_factory.mktemp("trunks")
-    return [backbone_folder(root / str(seed), seed) for seed in range(2)]
-
-
-def settings(trunk, cache):
-    return (
-        *("MODEL.BACKBONE.NAME", "TimmPyramid", "MODEL.BACKBONE.PRETRAINED", trunk),
-        *("MODEL.TIMM.NAME", NAME, "MODEL.TIMM.BLOCKS", [1, 2, 3, 4]),
-        *("MODEL.TIMM.CACHE_DIR", str(cache), "INPUT.VIEWS", 1, "VIS_PERIOD", 0),
-        *("MODEL.FIXATION.DECODER", "TokenDecoder", "MODEL.RANKING.TOKEN_CUES", True),
-        *("MODEL.CAMOUFLAGE.DECODER", "AffinityDecoder", "MODEL.FPN.OUT_CHANNELS", 16),
-    )
 
 
 def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):

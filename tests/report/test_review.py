@@ -208,6 +208,12 @@ def test_convert_takes_the_checked_photos_and_no_others(survey, tmp_path, camran
         "south/moth": [([5, 5, 20, 15], None, "peppered moth")],
         "south/torn": [],
     }
+    entries = PredictionFolder(survey).entries
+    wrong = (entries[MOTH].found[1], entries[TORN].found[0])
+    assert [sample.rejected for sample in load_dataset(tmp_path / "d").samples] == [
+        (),
+        *((tuple(rle.bbox(one.segmentation)),) for one in wrong),
+    ]
     (tmp_path / "photos").rename(tmp_path / "card")
     code, printed = camrank("convert", survey, "--output", tmp_path / "e")
     assert code and "--images" in printed

@@ -120,6 +120,19 @@ def test_validation_is_carved_from_training_with_copies_on_one_side(scenes, tmp_
     assert not train[0] & held[0] and not train[1] & held[1]
 
 
+def test_each_fixed_camera_holds_out_its_latest_frames(scenes, tmp_path):
+    views = sorted((scenes / "images").iterdir())[:2]
+
+    def frame(sample):  # two cameras with six frames each, named against the order of time
+        taken = {"date_captured": f"2026-05-{20 - sample.id:02d}T10:00:00"}
+        return replace(sample, name=f"frame {sample.id}", image=views[sample.id % 2], extra=taken)
+
+    cfg = config(relabelled(scenes, tmp_path / "frames", frame), "DATASETS.VAL_FRACTION", 0.2)
+    (train,), (held,) = training_sources(cfg)
+    assert [sample.name for sample in held.dataset.samples] == ["frame 1", "frame 2"]
+    assert len(train.dataset.samples) == 10
+
+
 def test_the_test_set_cannot_be_the_validation_set(scenes, tmp_path):
     test = str(relabelled(scenes, tmp_path / "test", lambda sample: sample))
     with pytest.raises(CamrankError, match="DATASETS.VAL and also"):

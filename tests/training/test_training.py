@@ -28,6 +28,7 @@ from camrank_d2.modeling import losses
 from camrank_d2.training import runs, trainer
 from camrank_d2.training.solver import build_optimizer, fit_schedule
 from camrank_d2.training.step import Step
+from camrank_d2.training.trainer import Trainer
 from camrank_d2.training.validation import validation_score
 
 TERMS = ("fixation", "camouflage", "uncertainty", "rpn_cls", "rpn_loc", "rank", "box_reg", "mask")
@@ -117,6 +118,15 @@ def test_a_signal_saves_first(scenes, trained, tmp_path, monkeypatch, camrank, n
         assert camrank("train", *arguments(scenes, tmp_path))[0] == 128 + number
     assert (tmp_path / "last_checkpoint").read_text() == "model_0000002.pth"
     assert_same_weights(final_weights(train(scenes, tmp_path, resume=True)), final_weights(trained))
+
+
+def test_a_signal_during_the_last_save_still_stops(scenes, tmp_path, monkeypatch, camrank):
+    save = Trainer._save_model
+    monkeypatch.setattr(
+        Trainer, "_save_model", lambda self: (signal.raise_signal(signal.SIGTERM), save(self))
+    )
+    assert camrank("train", *arguments(scenes, tmp_path))[0] == 128 + signal.SIGTERM
+    assert Predictor(tmp_path).outputs
 
 
 @pytest.mark.parametrize("failure", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
@@ -237,7 +247,7 @@ def test_resuming_on_changed_labels_or_photos_is_refused(scenes, trained, tmp_pa
             train(changed, folder, resume=True)
 
 
-def test_one_fixed_camera_leaves_no_validation_and_says_so(scenes, tmp_path):
+def test_one_scene_without_dates_leaves_no_validation_and_says_so(scenes, tmp_path):
     first = next((scenes / "images").iterdir())
     frames = relabelled(scenes, tmp_path / "frames", lambda sample: replace(sample, image=first))
     folder = train(frames, tmp_path / "run", "DATASETS.VAL_FRACTION", 0.3, "SOLVER.MAX_ITER", 1)
