@@ -28,6 +28,7 @@ dependencies:
   - pyyaml
   - tabulate
   - portalocker
+  - threadpoolctl
   - starlette
   - uvicorn
   - httpx

@@ -45,6 +45,7 @@ setup(
         "starlette",
         "tabulate",
         "tensorboard",
+        "threadpoolctl",
         "timm>=1.0.21",
         "torch>=2.5",
         "torchvision",

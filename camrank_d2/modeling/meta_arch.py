@@ -27,6 +27,7 @@ from .rank_head import Scene, Timer, describe_scene
 from .ranking import RankingBranch
 from .registry import look_up
 from .roi_heads import Features, set_ranks
+from .threads import one_blas_thread
 from .time_cues import Reading, read_cues
 from .uncertainty import UncertaintyUNet
 
@@ -92,6 +93,7 @@ class CamRankRCNN(nn.Module):
         # Training and loading narrow these two to what the data has taught.
         self.output_names = frozenset(name for name, part in built.items() if part is not None)
         self.rank_names = rank_names(ranking.roi_heads.num_classes) if ranking else ()
+        self.keep(())
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if pretrained is not None:
             self.load_trunk(pretrained, has_weights)
@@ -255,7 +257,8 @@ class CamRankRCNN(nn.Module):
         """`read_cues` on one image of a pass."""
         pixels = (seen.image[row] * self.pixel_std + self.pixel_mean).round() / 255
         stages = [stage[row] for stage in seen.stages]
-        return read_cues(pixels.permute(1, 2, 0).cpu().numpy(), stages, masks, sure)
+        with one_blas_thread():
+            return read_cues(pixels.permute(1, 2, 0).cpu().numpy(), stages, masks, sure)
 
     def encode(self, pixels: Tensor, **wanted: Any) -> Encoded:
         """The trunk, and what `DenseNetwork` gives for `wanted`, on (N, 3, H, W) in 0..255."""

@@ -85,11 +85,11 @@ def test_detectron2s_predictor_and_visualizer(predictor, trained, photo):
     cfg.merge_from_list(["MODEL.PRECISION", "float32", "MODEL.ROI_HEADS.SCORE_THRESH_TEST", 0.05])
     stock, expected = DefaultPredictor(cfg), predictor(photo)
     result = stock(expected.photo[:, :, ::-1])
-    np.testing.assert_allclose(result["mask"], expected.mask, atol=0.01)
+    np.testing.assert_allclose(result["mask"].cpu(), expected.mask, atol=0.01)
     assert stock.metadata.thing_classes == ["hardest", "median", "easiest"]
     assert len(result["instances"])
     drawn = Visualizer(expected.photo, stock.metadata).draw_instance_predictions(
-        result["instances"]
+        result["instances"].to("cpu")
     )
     assert (drawn.get_image() != expected.photo).any()
 

@@ -73,7 +73,7 @@ def test_the_draft_learns_from_the_images_that_teach_masks(scenes, trunks, tmp_p
 
 def test_it_exports_with_its_backbone(scenes, trunks, tmp_path):
     run = train(scenes, tmp_path / "run", *settings(trunks[0], tmp_path / "cache"))
-    predictor = Predictor(run, backbone=trunks[0], precision="float32")
+    predictor = Predictor(run, device="cpu", backbone=trunks[0], precision="float32")
     assert export_onnx(predictor.model, predictor.about)[1][:2] == [0, 1]
 
 

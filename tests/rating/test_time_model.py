@@ -119,7 +119,7 @@ def test_found_objects_get_times_that_mirroring_leaves_alone(timed_model, close_
 
 
 def test_onnx_gives_no_ranks_that_could_disagree_with_the_times(timed_model):
-    loaded = load_model(timed_model, {"MODEL.PRECISION": "float32"})
+    loaded = load_model(timed_model, {"MODEL.PRECISION": "float32", "MODEL.DEVICE": "cpu"})
     assert b"rank_probs" not in export_onnx(loaded.model, loaded.about)[0]
 
 

@@ -153,7 +153,9 @@ def test_the_general_decoder_stays_beside_photos_that_teach_only_gaze(scenes, ru
 
 def test_the_model_predicts_exports_and_is_scored_with_its_site_decoder(scenes, trunks, runs):
     photo = next((scenes / "images").iterdir())
-    old, new = (Predictor(run, backbone=trunks[0], precision="float32") for run in runs[1:])
+    old, new = (
+        Predictor(run, device="cpu", backbone=trunks[0], precision="float32") for run in runs[1:]
+    )
     assert new.outputs == old.outputs and (old(photo).mask != new(photo).mask).any()
     assert export_onnx(new.model, new.about)[1][:2] == [0, 1]
     again = ("MODEL.WEIGHTS", str(runs[2]), "OUTPUT_DIR", str(runs[2].with_name("scored")))
