@@ -44,9 +44,12 @@ class SiteDecoder(nn.Module):
                 before = general([stage[:1] for stage in stages], image[:1])
                 self.remember(stages[-1][:1], torch.maximum(before, own[:1]))
             return [*draft, own]
-        share = resize(self.familiarity(stages[-1]), own.shape[-2:])
-        # Blended as logits, the one that is surer would win at any share.
         known, learnt = general(stages, image).float().sigmoid(), own.float().sigmoid()
+        share = self.familiarity(stages[-1])
+        # Around a familiar animal the ground may be strange, and the outline is still this one's.
+        around = F.max_pool2d(share * _per_token(learnt, share), 3, 1, 1)
+        share = resize(torch.maximum(share, around), own.shape[-2:])
+        # Blended as logits, the one that is surer would win at any share.
         return [*draft, (known + share * (learnt - known)).logit(1e-6)]
 
     def familiarity(self, stage: Tensor) -> Tensor:
@@ -56,11 +59,7 @@ class SiteDecoder(nn.Module):
 
     def remember(self, stage: Tensor, logits: Tensor) -> None:
         """Offer tokens of (1, C, h, w), mostly where the logits are high, to a reservoir sample."""
-        odds = (
-            F.adaptive_avg_pool2d(logits.float(), (stage.shape[2], stage.shape[3]))
-            .sigmoid()
-            .flatten()
-        )
+        odds = _per_token(logits.float(), stage).sigmoid().flatten()
         chosen = torch.multinomial(odds.nan_to_num() + _GROUND, min(_PER_STEP, len(odds)))
         for token in F.normalize(stage[0].flatten(1).T[chosen].float(), dim=1):
             count = int(self.offered)
@@ -68,3 +67,7 @@ class SiteDecoder(nn.Module):
             if slot < _MEMORY:
                 self.memory[slot] = token
             self.offered += 1
+
+
+def _per_token(values: Tensor, stage: Tensor) -> Tensor:
+    return F.adaptive_avg_pool2d(values, (int(stage.shape[2]), int(stage.shape[3])))
