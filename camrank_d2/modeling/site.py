@@ -70,4 +70,4 @@ class SiteDecoder(nn.Module):
 
 
 def _per_token(values: Tensor, stage: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(values, (int(stage.shape[2]), int(stage.shape[3])))
+    return F.avg_pool2d(values, int(values.shape[2]) // int(stage.shape[2]))
