@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .inference.predictor import Predictor
     from .prediction import Prediction
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Prediction", "Predictor", "add_camrank_config", "detectron2_config"]
 
 # Resolved on first use, so that commands which need no torch start at once.

@@ -10,7 +10,7 @@ from camrank_d2 import Predictor
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.io.predictions import PredictionFolder
 
-pytestmark = pytest.mark.parametrize("release", [Path(__file__).with_name("0.1.0")])
+pytestmark = pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("?.*.*")))
 
 
 def test_a_dataset_keeps_every_label(release):
