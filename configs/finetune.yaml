@@ -19,7 +19,8 @@ DATASETS:
   SITE_SCENES: 280
 SOLVER:
   EPOCHS: 7.5
-  BASE_LR: 2.0e-3
+  SITE_LR: 2.0e-3
+  BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them
   WEIGHT_DECAY: 0.0
   WARMUP_ITERS: 10
   CLIP_GRADIENTS: {ENABLED: True, CLIP_TYPE: norm}

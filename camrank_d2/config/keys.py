@@ -131,6 +131,7 @@ def _add_training_keys(cfg: CfgNode) -> None:
     # SOLVER.BASE_LR is the heads' rate. The optimiser is Adam, with decoupled weight decay.
     cfg.SOLVER.BACKBONE_LR = 5e-5
     cfg.SOLVER.UNCERTAINTY_LR = 1.5e-5
+    cfg.SOLVER.SITE_LR = 2e-3
     cfg.SOLVER.EPOCHS = 0.0  # the length, in place of MAX_ITER: whichever is set last holds
     cfg.SOLVER.DECAY_EPOCHS = ()  # STEPS, in epochs
     cfg.SOLVER.KEEP_CHECKPOINTS = 2

@@ -35,7 +35,7 @@ class Schedule(HookBase):
         ):
             group["lr"] = rate
             rates.setdefault(f"lr/{group['name']}", rate)
-        self.trainer.storage.put_scalars(**rates, lr=rates["lr/heads"], smoothing_hint=False)
+        self.trainer.storage.put_scalars(**rates, lr=[*rates.values()][0], smoothing_hint=False)
 
 
 class Overlays(HookBase):

@@ -21,9 +21,10 @@ def fit_schedule(cfg: CfgNode, examples: int) -> None:
 
 
 def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-    """Adam, with a rate each for the heads, the backbone and the UNet."""
+    """Adam, with a rate each for the heads, the backbone, the UNet and a site decoder."""
     solver = cfg.SOLVER
     rates = {"heads": solver.BASE_LR, "backbone": solver.BACKBONE_LR, "unet": solver.UNCERTAINTY_LR}
+    rates["site"] = solver.SITE_LR
     norms = nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm
     bias_decay = (
         solver.WEIGHT_DECAY if solver.WEIGHT_DECAY_BIAS is None else solver.WEIGHT_DECAY_BIAS
@@ -32,6 +33,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     def settings(name: str, parameter: nn.Parameter) -> tuple[str, bool, float, float]:
         part = "backbone" if ".bottom_up." in name else "heads"
         part = "unet" if name.startswith("unet.") else part
+        part = "site" if name.startswith("dense.site.") else part
         layer, _, kind = name.rpartition(".")
         decay = solver.WEIGHT_DECAY if parameter.dim() > 1 else bias_decay
         decay = solver.WEIGHT_DECAY_NORM if isinstance(model.get_submodule(layer), norms) else decay
