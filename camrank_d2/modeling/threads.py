@@ -10,4 +10,5 @@ _pools = cache(ThreadpoolController)  # finding the loaded libraries takes milli
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """For numpy's small products between torch's, since each one's idle threads stall the other."""
-    return _pools().limit(limits=1, user_api="blas")
+    # Where numpy has MKL, torch shares its threads, and both gain from them.
+    return _pools().select(internal_api="openblas").limit(limits=1)

@@ -135,7 +135,8 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     before = trainer.validate() if start and start.header else []
     trainer.fit(lambda: None if last else _begin(folder, as_given, overwrite))
     for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
-        logger.info("On %s:\n%s", source.name, before_and_after(source.dataset, then, now))
+        if now:  # only the main process has scores
+            logger.info("On %s:\n%s", source.name, before_and_after(source.dataset, then, now))
     if timed:
         on_main(lambda: _teach_times(cfg, folder / MODEL_FILE, timed))
 

@@ -61,3 +61,9 @@ def test_two_processes_give_the_one_process_figures(scenes, tmp_path, camrank):
     apart += arguments(scenes, tmp_path / "apart", *settings)
     run_together(*([TRAIN_NET, "--machine-rank", rank, *apart] for rank in range(2)))
     assert_same_weights(final_weights(tmp_path / "apart"), final_weights(tmp_path / "local"))
+
+
+def test_two_processes_fine_tune_and_print_before_and_after(scenes, trained, tmp_path):
+    start = ("MODEL.WEIGHTS", trained, "DATASETS.VAL_FRACTION", 0.2, "MODEL.DEVICE", "cpu")
+    run_together([TRAIN_NET, "--num-gpus", 2, *arguments(scenes, tmp_path, *start)])
+    assert (tmp_path / "log.txt").read_text().count("missed animals, per photo") == 1
