@@ -85,7 +85,7 @@ class CamRankMapper:
         self.datasets = cfg.DATASETS.TRAIN
         self.geometry = T.AugmentationList(geometry(cfg))
         self.seed = abs(cfg.SEED)
-        self.views = {False: cfg.INPUT.VIEWS, True: cfg.INPUT.CLOSE_UP_VIEWS or cfg.INPUT.VIEWS}
+        self.views, self.close_up_views = cfg.INPUT.VIEWS, cfg.INPUT.CLOSE_UP_VIEWS
         self.jitter = cfg.INPUT.COLOR_JITTER
         self.mask_noise = cfg.INPUT.MASK_NOISE
         self.empty_prob = cfg.INPUT.EMPTY_CROP_PROB
@@ -127,9 +127,8 @@ class CamRankMapper:
     def _map(self, example: Example, draw: Draw) -> dict[str, Any]:
         sample, supervises, _ = example
         key, view = draw.example, draw.epoch
-        if views := self.views[
-            draw.close_up
-        ]:  # by name, so that a photo keeps its views when others are added
+        views = (draw.close_up and self.close_up_views) or self.views
+        if views:  # by name, so that a photo keeps its views when others are added
             key = zlib.crc32(sample.name.encode(errors="replace"))
             view = (draw.epoch + key) % views
         rng = np.random.default_rng([self.seed, key, view] + [1] * draw.close_up)

@@ -30,14 +30,17 @@ def is_whole(annotation: Annotation) -> bool:
     return min(x, y, columns - x - width, rows - y - height) > 2
 
 
+def cut_animal(photo: np.ndarray, annotation: Annotation) -> np.ndarray:
+    return cut_out(photo, 255 * rle.decode(annotation.segmentation).view(np.uint8))
+
+
 def animals_in(samples: Sequence[Sample]) -> list[np.ndarray]:
     """Cut-outs of the instances that the frame does not cut."""
     cutouts = []
     for sample in track(samples, "Cutting out"):
         for annotation in sample.annotations or ():
             if is_whole(annotation):
-                alpha = rle.decode(annotation.segmentation).astype(np.uint8) * 255
-                cutout = Image.fromarray(cut_out(read_photo(sample.image), alpha))
+                cutout = Image.fromarray(cut_animal(read_photo(sample.image), annotation))
                 cutout.thumbnail((_CUTOUT_SIDE, _CUTOUT_SIDE))
                 cutouts.append(np.asarray(cutout))
     return cutouts

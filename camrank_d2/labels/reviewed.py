@@ -1,6 +1,5 @@
 """A reviewed prediction folder as a dataset. Only the photos that a person checked are in it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
@@ -40,8 +39,10 @@ def read_reviewed(
             extra = {key: value for key, value in extra.items() if value}
             wrong = (one.instance for one in decision.objects if one.verdict == REJECTED)
             boxes = (tuple(rle.bbox(one.segmentation)) for one in wrong)
-            sample = Sample(len(seen), entry.name, image, *size, objects, extra=extra)
-            samples.append(replace(sample, rejected=tuple(box for box in boxes if box[2])))
+            rejected = tuple(box for box in boxes if box[2])
+            samples.append(
+                Sample(len(seen), entry.name, image, *size, objects, extra=extra, rejected=rejected)
+            )
     if not seen:
         raise CamrankError(f"no photo in {src} has been checked; run `camrank review` on it first")
     about = f"Outlines by a model, checked in a review of the results of {folder.about.name}"

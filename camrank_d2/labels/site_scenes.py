@@ -1,5 +1,6 @@
 """More scenes from a few labelled photos: their own animals, and decoys, pasted on them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,7 @@ from .. import rle
 from ..io.dataset import Annotation, Sample
 from ..io.images import read_photo
 from ..io.progress import track
-from .cutouts import cut_out
-from .pasted_scenes import PATCH_SIDES, blob, in_grey, is_whole, part, paste
+from .pasted_scenes import PATCH_SIDES, blob, cut_animal, in_grey, is_whole, part, paste
 from .pieces import split_objects
 
 _LONGEST = 1280  # of a scene: training reads each many times
@@ -36,9 +36,11 @@ def write_site_scenes(folder: Path, samples: Sequence[Sample], count: int) -> li
         plain.append(_save(folder / f"{len(plain)}.jpg", photo, sample))
         for found in sample.annotations or ():
             if is_whole(found) and not found.crowd and len(animals) < _MOST_CUTOUTS:
-                animals.append(cut_out(photo, 255 * _pixels(found)).copy())
+                animals.append(cut_animal(photo, found).copy())
+        if len(plain) > count:  # no scene is made on the rest
+            continue
         marked = np.dstack([photo, _taken(sample).view(np.uint8)])
-        for _ in range(-(-_DECOYS * count // len(samples)) if len(plain) <= count else 0):
+        for _ in range(math.ceil(_DECOYS * count / len(samples))):
             if not (patch := part(marked, rng.uniform(*PATCH_SIDES, 2), rng))[..., 3].any():
                 decoys.append(blob(patch[..., :3], rng))
     scenes = []
@@ -103,10 +105,6 @@ def _compose(
                 rejected.append(tuple(cv2.boundingRect(mask.view(np.uint8))))
     scene = in_grey(scene) if rng.random() < _GREY else scene
     return scene, replace(sample, annotations=tuple(objects), rejected=tuple(rejected))
-
-
-def _pixels(found: Annotation) -> np.ndarray:
-    return rle.decode(found.segmentation).view(np.uint8)
 
 
 def _taken(sample: Sample) -> np.ndarray:

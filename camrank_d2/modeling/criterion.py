@@ -128,9 +128,8 @@ class DenseCriterion:
         return self._structure_loss(draft, target, weight) / 2
 
     def _structure_loss(self, logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:
-        spared = (
-            self.hard_negative_weight + self.clutter_weight > 0
-        )  # they take the overlap's place
+        # On an empty image, either of these losses takes the overlap's place.
+        spared = self.hard_negative_weight + self.clutter_weight > 0
         return self.mask_weight * losses.structure_loss(
             logits, target, weight, self.overlap, spared
         )

@@ -61,12 +61,12 @@ class SiteDecoder(nn.Module):
         """Offer tokens of (1, C, h, w), mostly where the logits are high, to a reservoir sample."""
         odds = _per_token(logits.float(), stage).sigmoid().flatten()
         chosen = torch.multinomial(odds.nan_to_num() + _GROUND, min(_PER_STEP, len(odds)))
-        for token in F.normalize(stage[0].flatten(1).T[chosen].float(), dim=1):
-            count = int(self.offered)
+        tokens = F.normalize(stage[0].flatten(1).T[chosen].float(), dim=1)
+        for count, token in enumerate(tokens, int(self.offered)):
             slot = count if count < _MEMORY else int(torch.randint(count + 1, ()))
             if slot < _MEMORY:
                 self.memory[slot] = token
-            self.offered += 1
+        self.offered += len(tokens)
 
 
 def _per_token(values: Tensor, stage: Tensor) -> Tensor:
