@@ -9,7 +9,7 @@ export PYTHONNOUSERSITE := 1
 help:
 	@echo "make demo    train, score and predict on generated scenes, into output/demo"
 	@echo "make test    run the tests"
-	@echo "make lint    check style and types"
+	@echo "make lint    check style, layers and types"
 	@echo "make setup   only build or update .env/, which the others do first"
 
 setup:
@@ -24,5 +24,6 @@ test: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 	$(BIN)/mypy bootstrap.py

@@ -55,3 +55,5 @@ dependencies:
       - playwright
       - pyee
       - greenlet
+      - import-linter>=2.6
+      - grimp

@@ -3,11 +3,11 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-INIT = (Path(__file__).parent / "camrank_d2" / "__init__.py").read_text(encoding="utf-8")
+VERSION = (Path(__file__).parent / "camrank_d2" / "version.py").read_text(encoding="utf-8")
 
 setup(
     name="camrank_d2",
-    version=re.search(r'__version__ = "(.+)"', INIT)[1],
+    version=re.search(r'__version__ = "(.+)"', VERSION)[1],
     description="Find, outline and rank camouflaged objects with Detectron2.",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -57,6 +57,7 @@ setup(
         "dev": [
             "httpx",
             "hypothesis",
+            "import-linter>=2.6",
             "mypy",
             "openpyxl",
             "playwright",

@@ -3,21 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .config import add_camrank_config
-    from .inference.default_predictor import detectron2_config
-    from .inference.predictor import Predictor
-    from .prediction import Prediction
+from .version import __version__ as __version__
 
-__version__ = "0.2.0"
+if TYPE_CHECKING:
+    from .api import Predictor
+    from .checkpoint.default_predictor import detectron2_config
+    from .config import add_camrank_config
+    from .structures.prediction import Prediction
+
 __all__ = ["Prediction", "Predictor", "add_camrank_config", "detectron2_config"]
 
 # Resolved on first use, so that commands which need no torch start at once.
 _HOMES = {
-    "Prediction": ".prediction",
-    "Predictor": ".inference.predictor",
+    "Prediction": ".structures.prediction",
+    "Predictor": ".api",
     "add_camrank_config": ".config",
-    "detectron2_config": ".inference.default_predictor",
+    "detectron2_config": ".checkpoint.default_predictor",
 }
 
 

@@ -9,13 +9,13 @@ from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 from fvcore.common.registry import Registry
 
+from .conversion import to_prediction
 from .data.catalog import registered_dataset
 from .io.dataset import Dataset, Sample
 from .metrics.scoring import Scorer, figures_of
 from .metrics.tally import Tally
-from .model_output import to_prediction
-from .prediction import Prediction
-from .ranks import rank_names
+from .structures.prediction import Prediction
+from .structures.ranks import rank_names
 
 Batch = Sequence[Any]
 Results = dict[str, dict[str, float]]

@@ -1,4 +1,4 @@
-# Detectron2's own Mask R-CNN, cut for a processor. tools/compare_rank_heads.py trains it.
+# Detectron2's own Mask R-CNN, cut for a processor. tools/benchmarks/compare_rank_heads.py trains it.
 MODEL:
   META_ARCHITECTURE: GeneralizedRCNN
   MASK_ON: True

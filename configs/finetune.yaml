@@ -1,4 +1,4 @@
-# Teach the shipped model `small` your own photos: add DATASETS.TRAIN with their dataset.
+# Fine-tune the shipped model `small` on your own photos: add DATASETS.TRAIN with their dataset.
 _BASE_: shipped/small.yaml
 MODEL:
   WEIGHTS: small

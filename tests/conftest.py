@@ -4,6 +4,7 @@ import pytest
 
 from camrank_d2.cli.main import main
 
+pytest_plugins = ["support.results"]
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -31,8 +32,8 @@ def camrank(capsys):
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A dataset of twelve generated scenes with every label. Tests must not change it."""
-    from camrank_d2.labels.gaze import label_dataset
-    from camrank_d2.labels.scenes import write_scenes
+    from camrank_d2.datasets.generated_scenes import write_scenes
+    from camrank_d2.studies.gaze import label_dataset
 
     root = tmp_path_factory.mktemp("scenes")
     write_scenes(root / "raw", 12, seed=0, size=96)
@@ -43,7 +44,7 @@ def scenes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(scenes, tmp_path_factory):
     """The folder of a short, evaluated run of the tiny model. Tests must not change it."""
-    from tiny import train
+    from support.tiny import train
 
     return train(scenes, tmp_path_factory.mktemp("trained") / "run", "DATASETS.TEST", str(scenes))
 
@@ -54,7 +55,7 @@ def trunks(tmp_path_factory):
     import timm
     import torch
     from safetensors.torch import save_file
-    from tiny import TRANSFORMER
+    from support.tiny import TRANSFORMER
 
     folders = [tmp_path_factory.mktemp("trunk") for _ in range(2)]
     for seed, folder in enumerate(folders):

@@ -29,11 +29,11 @@ def command(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier sheet.")] = False,
 ) -> None:
     """List a dataset's faults, count its ranks and draw a contact sheet."""
-    from ..io.folders import claim_file
-    from ..labels.audit import audit
-    from ..labels.contact_sheet import MARK, contact_sheet, save_sheet
-    from ..labels.readers import SourceOptions
-    from ..labels.summary import summary
+    from ..datasets.audit import audit
+    from ..datasets.contact_sheet import MARK, contact_sheet, save_sheet
+    from ..datasets.readers import SourceOptions
+    from ..datasets.summary import summary
+    from ..utils.folders import claim_file
 
     if sheet:
         if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):

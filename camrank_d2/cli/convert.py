@@ -62,9 +62,9 @@ def command(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
 ) -> None:
     """Make a dataset from folders of label images, COCO JSON or reviewed predictions."""
-    from ..labels.convert import convert
-    from ..labels.readers import SourceOptions
-    from ..labels.summary import summary
+    from ..datasets.convert import convert
+    from ..datasets.readers import SourceOptions
+    from ..datasets.summary import summary
 
     if src is None and not negatives:
         raise CamrankError("give a folder of labels or a COCO file to convert, or --negatives")

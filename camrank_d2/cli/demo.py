@@ -18,10 +18,10 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Label, train, evaluate and predict on generated scenes."""
-    from ..io.folders import new_folder
+    from ..utils.folders import new_folder
 
     with new_folder(output, overwrite, command="demo") as staging:
-        from ..training.demo import run_demo
+        from ..demo import run_demo
 
         scores = run_demo(staging, settings or [])
     figures = "  ".join(

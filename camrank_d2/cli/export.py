@@ -15,14 +15,14 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as one ONNX file, and check it against torch."""
-    from ..io.folders import atomic_write, claim_file
+    from ..utils.folders import atomic_write, claim_file
 
     claim_file(output, overwrite, [Path(model)], mark=rb"rank_names(?s:.*)trained_on\x12")
 
-    from ..inference.export import export_onnx
-    from ..inference.predictor import Predictor
+    from ..export import export_onnx
+    from ..predictor import BatchPredictor
 
-    predictor = Predictor(model, device="cpu", precision="float32", backbone=backbone)
+    predictor = BatchPredictor(model, device="cpu", precision="float32", backbone=backbone)
     content, counts = export_onnx(predictor.model, predictor.about)
     with atomic_write(output) as partial:
         partial.write_bytes(content)

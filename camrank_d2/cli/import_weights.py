@@ -16,12 +16,12 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Turn a paper's released checkpoint into a model."""
-    from ..io.folders import claim_file
+    from ..utils.folders import claim_file
 
     claim_file(output, overwrite, files, mark=b"an imported ")
 
-    from ..weights.model_file import save_model
-    from ..weights.released import import_released
+    from ..checkpoint.model_file import save_model
+    from ..checkpoint.released import import_released
 
     save_model(output, *import_released(files))
     typer.echo(f"Wrote {output}. Use it with `camrank predict --model`.")

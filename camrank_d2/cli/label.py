@@ -122,13 +122,13 @@ def command(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier result.")] = False,
 ) -> None:
     """Rank objects by how long people took to find them, from their gaze or reaction times."""
-    from ..labels.experiment import Display, LogOptions
-    from ..labels.experiment.sheets import SUFFIXES
-    from ..labels.gaze import label_dataset
-    from ..labels.readers import SourceOptions
-    from ..labels.times import label_times
-    from ..report.label import write_label_report
-    from ..report.pages import REPORT
+    from ..datasets.readers import SourceOptions
+    from ..studies.experiment import Display, LogOptions
+    from ..studies.experiment.sheets import SUFFIXES
+    from ..studies.gaze import label_dataset
+    from ..studies.report import write_label_report
+    from ..studies.times import label_times
+    from ..visualization.pages import REPORT
 
     if bool(gaze) == bool(times):
         raise CamrankError("give either --gaze FILE... or --times FILE...")

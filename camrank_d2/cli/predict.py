@@ -61,10 +61,9 @@ def command(
     dist_url: Annotated[str, typer.Option(help="tcp://FIRST_MACHINE:PORT")] = "auto",
 ) -> None:
     """Find, outline and rank the camouflaged objects in photos and videos."""
-    from ..inference.startup import quick_imports
-    from ..io.copying import check_target
-    from ..io.inputs import find_inputs
-    from ..io.resuming import check_output
+    from ..survey.copying import check_target
+    from ..survey.inputs import find_inputs
+    from ..survey.resuming import check_output
 
     if resume and overwrite:
         raise CamrankError(
@@ -78,11 +77,10 @@ def command(
         check_output(output, inputs, resume, overwrite)  # before the seconds that loading takes
     files = find_inputs(inputs)
 
-    with quick_imports():
-        import torch
+    import torch
 
-        from ..distributed import launch, under_torchrun
-        from ..inference.survey import Survey, run_survey
+    from ..survey.run import Survey, run_survey
+    from ..utils.distributed import launch, under_torchrun
 
     is_shared = under_torchrun() or num_gpus * num_machines > 1
     if is_shared and device is None:

@@ -12,7 +12,7 @@ from .model_options import Backbone
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..inference.predictor import Predictor
+    from ..predictor import BatchPredictor
 
 
 def command(
@@ -32,18 +32,20 @@ def command(
     launch: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser.")] = True,
 ) -> None:
     """Check and correct a model's results in the browser."""
-    from ..io.folders import locked
     from ..io.predictions import PredictionFolder
-    from ..report.reviewing import Review
-    from ..report.server import serve
+    from ..survey.review import Review
+    from ..survey.server import serve
+    from ..utils.folders import locked
 
     about = PredictionFolder(folder).about  # any other folder is refused before it is locked
 
     @cache  # most photos need no box, so the review does not wait for torch
-    def predictor() -> "Predictor":
-        from ..inference.predictor import Predictor
+    def predictor() -> "BatchPredictor":
+        from ..predictor import BatchPredictor
 
-        return Predictor(model or ("base" if about.name == "base" else "small"), backbone=backbone)
+        return BatchPredictor(
+            model or ("base" if about.name == "base" else "small"), backbone=backbone
+        )
 
     def outline(photo: "np.ndarray", box: Sequence[float]) -> "np.ndarray":
         return predictor().outline(photo, box)

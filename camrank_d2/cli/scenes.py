@@ -25,11 +25,11 @@ def command(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a training set by pasting animals, at small sizes, on empty photos."""
+    from ..datasets.cutouts import read_cutout
+    from ..datasets.pasted_scenes import animals_in, write_pasted_scenes
     from ..io.dataset import ANNOTATIONS, load_dataset
-    from ..io.folders import new_folder
-    from ..io.photos import find_photos
-    from ..labels.cutouts import read_cutout
-    from ..labels.pasted_scenes import animals_in, write_pasted_scenes
+    from ..media.photos import find_photos
+    from ..utils.folders import new_folder
 
     empty = [path for _, path in find_photos(grounds)]
     with new_folder(output, overwrite, [*animals, *grounds], command="scenes") as staging:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from ..errors import CamrankError
-from ..io.folders import atomic_write, claim_file
-from ..ranks import DEFAULT_NUM_RANKS
+from ..structures.ranks import DEFAULT_NUM_RANKS
+from ..utils.folders import atomic_write, claim_file
 
 
 class Kind(Enum):
@@ -118,8 +118,9 @@ def command(
 def _claim(outputs: Sequence[tuple[Path, bytes]], overwrite: bool, sources: Sequence[Path]) -> None:
     """Refuse before the work, not after it. Even --overwrite spares what is being scored."""
     from ..io.dataset import ANNOTATIONS
-    from ..io.photos import IMAGE_SUFFIXES
-    from ..io.predictions import INSTANCES, MANIFEST, TABLE
+    from ..io.predictions import INSTANCES, MANIFEST
+    from ..media.photos import IMAGE_SUFFIXES
+    from ..results.tables import TABLE
 
     taken = set()
     for path, mark in outputs:

@@ -36,10 +36,10 @@ def command(
     if unknown := [word for word in settings if word.startswith("--")]:
         raise typer.BadParameter(f"there is no option {unknown[0]}")
 
+    from ..checkpoint.loading import check_device
     from ..config import load_config
-    from ..distributed import launch
-    from ..training.runs import run
-    from ..weights.loading import check_device
+    from ..engine.runs import run
+    from ..utils.distributed import launch
 
     cfg = load_config(config_file, settings)
     if num_gpus == 0:

@@ -8,7 +8,7 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from ..errors import CamrankError
-from ..ranks import similarity_prior
+from ..structures.ranks import similarity_prior
 from .keys import default_config
 from .merging import flatten, get_value, merge, plain
 

@@ -1,11 +1,12 @@
 """The keys that this project adds to Detectron2's config."""
 
-from importlib import import_module
 from pathlib import Path
 
 import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.utils.file_io import PathManager
+
+from .. import data, modeling  # noqa: F401 (importing them registers models and datasets)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the configs; a checkout has them at the top level.
@@ -14,8 +15,6 @@ SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.
 
 def add_camrank_config(cfg: CfgNode) -> None:
     """Add this project's keys to `cfg`, and its models and datasets to Detectron2's registries."""
-    for module in ("modeling", "data"):  # importing them registers
-        import_module(f"camrank_d2.{module}")
     _add_model_keys(cfg.MODEL)
     _add_data_keys(cfg)
     _add_training_keys(cfg)
@@ -121,8 +120,8 @@ def _add_data_keys(cfg: CfgNode) -> None:
 
     cfg.DATASETS.VAL = ()  # chooses the best model
     cfg.DATASETS.VAL_FRACTION = 0.1  # of each training set, when VAL is empty
-    # ((dataset, (output, ...)), ...): what a dataset teaches and is scored on, out of
-    # fixation, mask, uncertainty, instances and rank. Others teach all that they have labels for.
+    # ((dataset, (output, ...)), ...): what a dataset trains and is scored on, out of
+    # fixation, mask, uncertainty, instances and rank. Others train all that they have labels for.
     cfg.DATASETS.SUPERVISES = ()
     cfg.DATASETS.SITE_SCENES = 0  # pasted from the training photos, for a SITE_DECODER
 

@@ -9,11 +9,11 @@ from typing import Any
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
-from .. import rle
 from ..errors import CamrankError
 from ..io import coco
 from ..io.dataset import ANNOTATIONS, MAX_RANK, Annotation, Dataset, Sample, load_dataset
-from ..io.images import image_size
+from ..media.images import image_size
+from ..structures import rle
 
 BUILTIN = ("CAM-FR", "CAMO", "CAMO-instances", "COD10K", "CHAMELEON", "NC4K", "OSIE")
 _FIELD = ("Field/CAMO-instances", "Field/pasted-scenes")  # the shipped models' second stage

@@ -14,10 +14,10 @@ from detectron2.data import transforms as T
 from detectron2.structures import BitMasks, Boxes, Instances
 from PIL import Image
 
-from .. import rle
 from ..io.dataset import Sample
-from ..io.images import read_photo
-from ..modeling.losses import UNRANKED
+from ..media.images import read_photo
+from ..structures import rle
+from ..structures.ranks import UNRANKED
 from . import edits
 from .augmentation import geometry, jitter_colour, salt_and_pepper
 from .catalog import to_sample, without_split

@@ -1,4 +1,4 @@
-"""The datasets of one run: what each teaches, and which images are held out."""
+"""The datasets of one run: what each supervises, and which images are held out."""
 
 import zlib
 from collections import defaultdict
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from detectron2.config import CfgNode
 
+from ..datasets.duplicates import picture_groups
+from ..datasets.faults import quick_faults
 from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample, load_dataset
-from ..labels.duplicates import picture_groups
-from ..labels.faults import quick_faults
 from .catalog import find_dataset, without_split
 
 OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank", "search_time")
@@ -21,7 +21,7 @@ OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank", "search_time"
 class Source:
     name: str  # for logs and model files, so never a whole path
     dataset: Dataset
-    allowed: frozenset[str]  # the outputs that it may teach and be scored on
+    allowed: frozenset[str]  # the outputs that it may supervise and be scored on
 
     def only(self, samples: Sequence[Sample]) -> "Source":
         return replace(self, dataset=replace(self.dataset, samples=tuple(samples)))
@@ -83,7 +83,7 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
     """Each source as (the rest, about `share` of it). Copies of a picture stay together.
 
     The choice follows the images' names, so that it is the same for every seed and run. A fixed
-    camera gives its latest frames, since every camera has its own things to teach.
+    camera gives its latest frames, since every camera has its own clutter.
     """
     samples = [sample for source in sources for sample in source.dataset.samples]
     groups = defaultdict(list)
@@ -147,7 +147,7 @@ def supervision_limits(cfg: CfgNode) -> dict[str, frozenset[str]]:
                     f"DATASETS.SUPERVISES has {entry!r}; write [dataset, [outputs]], "
                     f"with outputs from {', '.join(OUTPUTS)}"
                 )
-        # A mistyped name would let the dataset teach everything.
+        # A mistyped name would let the dataset supervise everything.
         if without_split(name) not in named:
             raise CamrankError(
                 f"DATASETS.SUPERVISES names {name!r}, which is not in DATASETS.TRAIN, VAL or TEST; "

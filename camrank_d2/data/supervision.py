@@ -1,4 +1,4 @@
-"""What each training image teaches, and the model that this calls for."""
+"""What each training image supervises, and the model that this calls for."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def labels_of(sample: Sample) -> frozenset[str]:
 
 
 def plan_examples(cfg: CfgNode, sources: Sequence[Source]) -> list[Example]:
-    """The images that teach something to a branch that is on."""
+    """The images that supervise something to a branch that is on."""
     wanted = {output for output, branch in BRANCHES.items() if cfg.MODEL[branch].ENABLED}
     examples = []
     for source in sources:
@@ -50,7 +50,7 @@ def plan_examples(cfg: CfgNode, sources: Sequence[Source]) -> list[Example]:
                 and not cfg.MODEL.RANKING.CUES
             ):
                 raise CamrankError(
-                    f"{source.name} teaches rank without instances; set MODEL.RANKING.CUES True"
+                    f"{source.name} supervises rank without instances; set MODEL.RANKING.CUES True"
                 )
             examples.append(Example(sample, supervises, source.name))
     # An empty mask also says "no instances", but a detector cannot be made of such images alone.
@@ -75,22 +75,22 @@ def plan_examples(cfg: CfgNode, sources: Sequence[Source]) -> list[Example]:
 
 
 def trained_on(cfg: CfgNode, examples: Sequence[Example]) -> dict[str, list[str]]:
-    """For each output that is taught, the data that teaches it."""
-    taught = {
+    """For each output that is trained, the data that supervises it."""
+    trained = {
         output: list(dict.fromkeys(one.source for one in examples if output in one.supervises))
         for output in OUTPUTS
     }
-    if cfg.INPUT.PAIR_PROB and taught["rank"]:
-        taught["rank"] += [f"model-labelled pairs from {name}" for name in taught["instances"]]
-    return {output: names for output, names in taught.items() if names}
+    if cfg.INPUT.PAIR_PROB and trained["rank"]:
+        trained["rank"] += [f"model-labelled pairs from {name}" for name in trained["instances"]]
+    return {output: names for output, names in trained.items() if names}
 
 
-def fit_branches(cfg: CfgNode, taught: Collection[str]) -> list[str]:
+def fit_branches(cfg: CfgNode, trained: Collection[str]) -> list[str]:
     """Switch off the branches that nothing would train, and return their keys."""
     model, mask = cfg.MODEL, cfg.MODEL.CAMOUFLAGE
-    guides = "mask" in taught and mask.GUIDE and mask.GUIDE_SOURCE == "fixation"
+    guides = "mask" in trained and mask.GUIDE and mask.GUIDE_SOURCE == "fixation"
     # An attached guide is part of the mask network, which trains it even without gaze.
-    needed = {BRANCHES[output] for output in taught}
+    needed = {BRANCHES[output] for output in trained}
     needed |= {"FIXATION"} if guides and not mask.DETACH_GUIDE else set()
     dropped = [b for b in dict.fromkeys(BRANCHES.values()) if model[b].ENABLED and b not in needed]
     for branch in dropped:
@@ -99,9 +99,9 @@ def fit_branches(cfg: CfgNode, taught: Collection[str]) -> list[str]:
         mask.GUIDE = ""
     if not mask.ENABLED:
         cfg.INPUT.CLOSE_UP_SIZE = 0
-    model.RANKING.SEARCH_TIME = "search_time" in taught
+    model.RANKING.SEARCH_TIME = "search_time" in trained
     model.RANKING.CUES |= model.RANKING.SEARCH_TIME
-    if "rank" not in taught:
+    if "rank" not in trained:
         cfg.INPUT.PAIR_PROB = 0.0
         model.RANKING.CUES = False
     return dropped

@@ -1,1 +1,1 @@
-"""Reading and writing images, datasets and prediction folders. No torch."""
+"""The stored formats: datasets, prediction folders and review decisions. No torch."""

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from .. import rle
 from ..errors import CamrankError
+from ..structures import rle
 
 Entry = dict[str, Any]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from .photos import fold
+from ..media.photos import fold
 
 
 def locate_photos(file: Path, names: Sequence[Path], images: Path | None) -> dict[Path, Path]:

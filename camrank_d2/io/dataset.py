@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from .. import ranks, rle
 from ..errors import CamrankError
+from ..media.decoding import MAX_PIXELS
+from ..media.images import image_size, read_grey, read_mask, require_fit
+from ..media.photos import fold, unique_names
+from ..structures import ranks, rle
+from ..utils.findings import Findings
+from ..utils.folders import atomic_write
 from . import coco
 from .coco_photos import locate_photos
-from .decoding import MAX_PIXELS
-from .findings import Findings
-from .folders import atomic_write
-from .images import image_size, read_grey, read_mask, require_fit
-from .photos import fold, unique_names
 
 ANNOTATIONS = "annotations.json"
+INFO_KEYS = ("gaze", "times")  # the kinds of study, and keys in a dataset's `info`
 FORMAT_VERSION = 1
 MAX_RANK = 255  # rank maps are 8-bit
 _LONGEST_SIDE = 2**20
@@ -276,7 +277,7 @@ def _parse(
                     read = _target if as_targets else _annotation
                     objects[key].append(read(entry, samples[key], categories))
             except CamrankError:
-                faulty.add(key)  # without this object the image would teach that it is background
+                faulty.add(key)  # without this object the image would say that it is background
                 raise
 
     numbered = all(isinstance(key, int) for key in samples)

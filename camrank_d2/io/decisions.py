@@ -16,8 +16,8 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from ..errors import CamrankError
-from ..prediction import Instance
-from .folders import DECISIONS
+from ..structures.prediction import Instance
+from ..utils.folders import DECISIONS
 
 FORMAT_VERSION = 1
 ACCEPTED, REJECTED, ADDED = "accepted", "rejected", "added"

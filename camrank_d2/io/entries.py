@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from ..prediction import Instance
+from ..structures.prediction import Instance
 
 FOUND, EMPTY, FAILED, SKIPPED = STATUSES = ("found", "empty", "failed", "skipped")
 NOT_REACHED = "the run was stopped before this file was finished; add --resume"

@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from ..errors import CamrankError
+from ..media.fingerprints import fingerprint, of_frame
+from ..media.images import image_size
+from ..media.photos import fold
 from .entries import Entry
-from .images import image_size
-from .inputs import fingerprint, of_frame
-from .photos import fold
 from .predictions import PredictionFolder
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..io.progress import track
+from ..utils.progress import track
 from .catalogue import COUNTS
 from .scoring import figures_of
 from .tally import ImageScores, Tally, Totals

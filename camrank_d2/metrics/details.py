@@ -7,8 +7,8 @@ import numpy as np
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from ..errors import CamrankError
-from ..io.folders import atomic_write
-from ..io.tables import write_csv
+from ..utils.folders import atomic_write
+from ..utils.tables import write_csv
 from .catalogue import in_order
 from .mask import CURVES, mean_curves
 from .rank import confusion_matrix

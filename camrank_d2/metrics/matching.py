@@ -10,9 +10,9 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from .. import rle
 from ..io.dataset import Annotation
-from ..prediction import Instance
+from ..structures import rle
+from ..structures.prediction import Instance
 
 ANY_RANK = 0  # the category in which ranks play no part
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..errors import CamrankError
 from ..io.dataset import ANNOTATIONS, Dataset, Sample, load_dataset
-from ..io.folders import is_prediction_folder
-from ..io.images import image_size, on_its_side, read_grey, read_labels, require_fit
-from ..io.photos import fold, images_under
 from ..io.predictions import PredictionFolder
-from ..prediction import MAPS, Prediction
-from ..ranks import DEFAULT_NUM_RANKS, rank_names
+from ..media.images import image_size, on_its_side, read_grey, read_labels, require_fit
+from ..media.photos import fold, images_under
+from ..structures.prediction import MAPS, Prediction
+from ..structures.ranks import DEFAULT_NUM_RANKS, rank_names
+from ..utils.folders import is_prediction_folder
 from .truth import Truth
 
 _KIND_BY_FOLDER = {"fix": "fixation", "fixation": "fixation", "fixations": "fixation"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import cv2
 
 from ..errors import CamrankError
-from ..io.progress import track
+from ..utils.progress import track
 from .bootstrap import Draws, resample
 from .catalogue import FAMILIES
 from .on_disk import GroundTruth, Predictions

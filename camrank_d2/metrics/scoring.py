@@ -1,4 +1,4 @@
-"""From predictions to figures: the one road that the evaluators and `camrank score` share.
+"""From predictions to figures: the one pipeline that the evaluators and `camrank score` share.
 
 scorer = Scorer(dataset)
 figures = summarise(scorer.score(outputs_for(sample), sample) for sample in dataset.samples)
@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .. import rle
 from ..errors import CamrankError
 from ..io.dataset import Dataset, Sample
-from ..prediction import Instance, Prediction, to_bytes
+from ..structures import rle
+from ..structures.prediction import Instance, Prediction, to_bytes
 from . import fixation, mask, rank, search_time, uncertainty
 from .catalogue import FAMILIES, IMAGE_COUNTS, in_order
 from .matching import match

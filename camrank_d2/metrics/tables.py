@@ -9,7 +9,7 @@ from pathlib import Path
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from ..errors import CamrankError
-from ..io.tables import write_csv
+from ..utils.tables import write_csv
 from .bootstrap import RESAMPLES, interval, paired
 from .catalogue import COUNTS, PROTOCOL, direction, family_of, in_order
 from .runner import Result
@@ -125,9 +125,9 @@ class Table:
     def _is_best(self, result: Result, name: str) -> bool:
         """Judged on the printed digits, so that figures which look equal are treated alike."""
         signed = {
-            rival: direction(name) * round(rival.figures[name], _decimals(name, 3))
-            for rival in self.results
-            if rival.dataset == result.dataset and name in rival.figures
+            other: direction(name) * round(other.figures[name], _decimals(name, 3))
+            for other in self.results
+            if other.dataset == result.dataset and name in other.figures
         }
         return (
             bool(direction(name)) and len(signed) > 1 and signed.get(result) == max(signed.values())

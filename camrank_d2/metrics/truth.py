@@ -6,8 +6,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from .. import rle
 from ..io.dataset import Sample
+from ..structures import rle
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,10 @@
 """The networks. Importing this package registers them with Detectron2."""
 
 from .backbones import StagedBackbone, StagedResNet, TimmPyramid
-from .decoders import DECODER_REGISTRY, Decoder
-from .guides import GUIDE_REGISTRY
+from .dense_heads import DECODER_REGISTRY, Decoder
+from .dense_heads.guides import GUIDE_REGISTRY
 from .meta_arch import CamRankRCNN
-from .roi_heads import RankROIHeads
+from .roi_heads.roi_heads import RankROIHeads
 
 __all__ = [
     "DECODER_REGISTRY",

@@ -6,7 +6,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
-UNRANKED = -1  # an object of unknown rank
+from ..structures.ranks import UNRANKED
+
 _PIXELS = (1, 2, 3)
 _SMALL = (16, 0.02)  # an object's least pixels, and its largest share of the image
 _IN_ONE_IMAGE = np.pad(np.ones((1, 1, 3, 3)), [(1, 1), (1, 1), (0, 0), (0, 0)])  # neighbours
@@ -26,7 +27,7 @@ def structure_loss(
     """Weighted BCE plus weighted "iou" (LSR) or "dice" (CANet eq. 5), normalised per image.
 
     With `spare_empty`, an empty image has no overlap term. That term is met only by logits under
-    -12 everywhere, which teaches a network to blank whole scenes, faint animals included.
+    -12 everywhere, which trains a network to blank whole scenes, faint animals included.
     """
     entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
     entropy = (weight * entropy).sum(_PIXELS) / weight.sum(_PIXELS)

@@ -15,21 +15,21 @@ from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 
 from ..errors import CamrankError
-from ..ranks import rank_names
-from ..weights.pretrained import load_pretrained
+from ..structures.ranks import rank_names
 from .backbones import StagedBackbone, TimmPyramid
-from .criterion import Batch, DenseCriterion, rows_supervising, take
-from .dense import DenseLogits, DenseNetwork
+from .backbones.pretrained import load_pretrained
+from .dense_heads.criterion import Batch, DenseCriterion, rows_supervising, take
+from .dense_heads.network import DenseLogits, DenseNetwork
+from .dense_heads.uncertainty import UncertaintyUNet
 from .inputs import resize_pixels, resized, with_labels
 from .postprocessing import Output, instance_masks, resize_output
 from .precision import compute_dtype
-from .rank_head import Scene, Timer, describe_scene
 from .ranking import RankingBranch
 from .registry import look_up
-from .roi_heads import Features, set_ranks
+from .roi_heads.rank_head import Scene, SearchTimeHead, describe_scene
+from .roi_heads.roi_heads import Features, set_ranks
+from .roi_heads.time_cues import Reading, read_cues
 from .threads import one_blas_thread
-from .time_cues import Reading, read_cues
-from .uncertainty import UncertaintyUNet
 
 
 class Encoded(NamedTuple):
@@ -90,7 +90,7 @@ class CamRankRCNN(nn.Module):
             "uncertainty": unet,
             "instances": ranking,
         }
-        # Training and loading narrow these two to what the data has taught.
+        # Training and loading narrow these two to what the data has trained.
         self.output_names = frozenset(name for name, part in built.items() if part is not None)
         self.rank_names = rank_names(ranking.roi_heads.num_classes) if ranking else ()
         self.keep(())
@@ -134,7 +134,7 @@ class CamRankRCNN(nn.Module):
         return self.pixel_mean.device
 
     @property
-    def timer(self) -> Timer | None:
+    def timer(self) -> SearchTimeHead | None:
         head = self.ranking.roi_heads.rank_head if self.ranking else None
         return head.timer if head else None
 

@@ -12,7 +12,7 @@ from detectron2.structures import Instances
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..prediction import MAPS
+from ..structures.prediction import MAPS
 
 Output = dict[str, Any]
 

@@ -12,10 +12,10 @@ from torch.nn import functional as F
 
 from ..errors import CamrankError
 from . import losses
-from .criterion import Batch, rows_supervising
-from .instance_masks import drop_covered, paste, sharpen, support
-from .rank_head import Scene
-from .roi_heads import Features, RankROIHeads
+from .dense_heads.criterion import Batch, rows_supervising
+from .roi_heads.instance_masks import drop_covered, paste, sharpen, support
+from .roi_heads.rank_head import Scene
+from .roi_heads.roi_heads import Features, RankROIHeads
 
 
 class RankingBranch(nn.Module):
@@ -78,14 +78,14 @@ class RankingBranch(nn.Module):
     def detection_losses(
         self, image: Tensor, features: Features, scene: Scene | None, batch: Batch
     ) -> dict[str, Tensor]:
-        """LSR eq. 4, for images that all teach instances."""
+        """LSR eq. 4, for images that all supervise instances."""
         images = _image_list(image)
         targets = [item["instances"].to(image.device) for item in batch]
         proposals, rpn_losses = self.proposal_generator(images, features, targets)
         return rpn_losses | self.roi_heads(images, features, proposals, targets, scene)[1]
 
     def cue_losses(self, scene: Scene, batch: Batch) -> dict[str, Tensor]:
-        """From true boxes, for the cue head alone: so ranks can be taught without detection."""
+        """From true boxes, for the cue head alone: so ranks can be trained without detection."""
         head, device = self.roi_heads.rank_head, scene.maps.device
         assert head is not None
         result = {}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from metrics.scored_data import make_dataset, predict
 from scipy import stats
+from support.scored_data import make_dataset, predict
 
 from camrank_d2.metrics.bootstrap import interval, paired, resample
 from camrank_d2.metrics.scoring import Scorer, summarise

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from camrank_d2.io.dataset import Dataset, Sample
 from camrank_d2.metrics import fixation
 from camrank_d2.metrics.scoring import Scorer
-from camrank_d2.prediction import Prediction
+from camrank_d2.structures.prediction import Prediction
 
 
 def heat(points, shape, sigma):

@@ -9,13 +9,13 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from camrank_d2 import rle
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Dataset, Sample
 from camrank_d2.metrics.rank import confusion_matrix
 from camrank_d2.metrics.scoring import Scorer, summarise
 from camrank_d2.metrics.tally import Tally
-from camrank_d2.prediction import Instance, Prediction
+from camrank_d2.structures import rle
+from camrank_d2.structures.prediction import Instance, Prediction
 
 RANKS = ("hardest", "median", "easiest")
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from metrics.scored_data import ABOUT, SHAPE, make_dataset, predict, save
 from PIL import Image
+from support.scored_data import ABOUT, SHAPE, make_dataset, predict, save
 
-from camrank_d2 import rle
 from camrank_d2.io.dataset import save_dataset
-from camrank_d2.io.predictions import PredictionWriter
-from camrank_d2.prediction import Instance, Prediction
+from camrank_d2.results.writer import PredictionWriter
+from camrank_d2.structures import rle
+from camrank_d2.structures.prediction import Instance, Prediction
 
 TRUTH = np.zeros((20, 40), np.uint8)
 TRUTH[4:14, 10:30] = 255  # a quarter of the image

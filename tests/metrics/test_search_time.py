@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import rankdata, spearmanr
 
-from camrank_d2 import rle
 from camrank_d2.io.dataset import Annotation, Dataset, Sample
 from camrank_d2.metrics.scoring import Scorer, summarise
-from camrank_d2.prediction import Instance, Prediction
+from camrank_d2.structures import rle
+from camrank_d2.structures.prediction import Instance, Prediction
 
 SQUARE = rle.encode(np.ones((4, 4), bool))
 quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)

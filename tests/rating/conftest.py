@@ -1,6 +1,6 @@
 import pytest
-from timed import STORED, write_timed
-from tiny import train
+from support.timed import STORED, write_timed
+from support.tiny import train
 
 from camrank_d2 import Predictor
 
@@ -12,7 +12,7 @@ def timed_scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def timed_model(timed_scenes, tmp_path_factory):
-    """The run of a stored model that was then taught times, and nothing else."""
+    """The run of a stored model that was then trained times, and nothing else."""
     only = f"[['{timed_scenes}', ['search_time']]]"
     folder = tmp_path_factory.mktemp("timed") / "run"
     return train(timed_scenes, folder, "MODEL.WEIGHTS", str(STORED), "DATASETS.SUPERVISES", only)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from timed import SHAPE, disc
+from support.timed import SHAPE, disc
 
-from camrank_d2.metrics.camouflage import gabrat, surround_distances
-from camrank_d2.metrics.comparison import compare_times
+from camrank_d2.rating.measures import gabrat, surround_distances
+from camrank_d2.rating.statistics import compare_times
 
 
 def grey(values):

@@ -6,13 +6,13 @@ import pytest
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 from safetensors.torch import load_file
-from timed import SHAPE, STORED, disc, ground, tinted
+from support.timed import SHAPE, STORED, disc, ground, tinted
 
-from camrank_d2 import rle
-from camrank_d2.inference.giveaways import giveaways
-from camrank_d2.labels.rois import read_rois
-from camrank_d2.modeling.time_cues import Ground
-from camrank_d2.weights.model_file import find_model
+from camrank_d2.checkpoint.model_file import find_model
+from camrank_d2.modeling.roi_heads.time_cues import BackgroundStats
+from camrank_d2.rating.attribution import giveaways
+from camrank_d2.rating.rois import read_rois
+from camrank_d2.structures import rle
 
 PHOTO = tinted(ground(1), disc(), 40)
 
@@ -67,7 +67,9 @@ def test_a_planted_giveaway_gets_the_largest_share(kind):
     }[kind]
     photo = np.clip(ground() + change, 0, 255).astype(np.uint8)
     target = disc().astype(np.float32)
-    shares = giveaways(Ground(photo / np.float32(255), target), target, shipped.float().numpy())[0]
+    shares = giveaways(
+        BackgroundStats(photo / np.float32(255), target), target, shipped.float().numpy()
+    )[0]
     assert max(shares, key=shares.get) == kind and sum(shares.values()) == pytest.approx(1)
 
 
@@ -156,7 +158,7 @@ def test_masks_coco_and_one_photo_agree_with_python(camrank, timed_model, rater,
 
 def test_a_model_without_times_is_refused(camrank, timed_scenes, tmp_path):
     code, said = camrank("rate", timed_scenes, "--output", tmp_path / "out", "--model", STORED)
-    assert code == 1 and "not taught search times" in said and not (tmp_path / "out").exists()
+    assert code == 1 and "not trained on search times" in said and not (tmp_path / "out").exists()
 
 
 @pytest.fixture

@@ -2,17 +2,18 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
-from timed import STORED, disc, ground, tinted, write_timed
-from tiny import train
+from support.timed import STORED, disc, ground, tinted, write_timed
+from support.tiny import train
 
-from camrank_d2 import Predictor, rle
+from camrank_d2 import Predictor
+from camrank_d2.checkpoint.loading import load_model
+from camrank_d2.engine.search_time import Timed, equal_cuts, fit
 from camrank_d2.errors import CamrankError
-from camrank_d2.inference.export import export_onnx
+from camrank_d2.export import export_onnx
 from camrank_d2.io.dataset import load_dataset
-from camrank_d2.io.images import read_photo
-from camrank_d2.modeling.time_cues import CUES, cover
-from camrank_d2.training.search_time import Timed, equal_cuts, fit
-from camrank_d2.weights.loading import load_model
+from camrank_d2.media.images import read_photo
+from camrank_d2.modeling.roi_heads.time_cues import CUES, cover
+from camrank_d2.structures import rle
 
 PHOTO = read_photo(STORED.parent / "dataset" / "images" / "scene_0000.png")
 

@@ -35,4 +35,4 @@ def test_a_wheel_holds_all_code_configs_models_and_templates(tmp_path):
     with zipfile.ZipFile(build("wheel", next(tmp_path.glob("camrank_d2-*")))) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert packed == expected
-    assert "camrank_d2/report/templates/report.html" in packed
+    assert "camrank_d2/visualization/templates/report.html" in packed

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from camrank_d2.cli.main import main
-from camrank_d2.labels.scenes import write_scenes
+from camrank_d2.datasets.generated_scenes import write_scenes
 
 
 def camrank(*words):

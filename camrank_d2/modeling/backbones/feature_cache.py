@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from ...io.folders import atomic_write
+from ...utils.folders import atomic_write
 
 _SPARED = 2e9  # bytes of the disk, left for checkpoints
 _ENTRY = "[0-9a-f]" * 32 + ".safetensors"  # no other file in the folder is ever removed

@@ -1,0 +1,1 @@
+"""Model files, starting weights and the papers' checkpoints."""

@@ -1,0 +1,1 @@
+"""Making datasets: converters, checks, and generated or pasted scenes. No torch."""

@@ -1,0 +1,158 @@
+"""Running a model over a dataset, and the one figure that says which model is best."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+from detectron2.evaluation import DatasetEvaluators, inference_context
+from detectron2.utils import comm
+from tabulate import tabulate  # type: ignore[import-untyped]
+
+from ..conversion import to_prediction
+from ..data.splits import Source
+from ..errors import CamrankError
+from ..evaluation import EVALUATOR_REGISTRY, MetricEvaluator
+from ..io.dataset import Dataset, Sample
+from ..media.images import read_photo
+from ..metrics.catalogue import direction
+from ..modeling import CamRankRCNN
+from ..modeling.looks import look
+from ..modeling.postprocessing import Output, resize_output
+from ..modeling.registry import look_up
+from ..results.report import write_report
+from ..results.writer import PredictionWriter
+from ..structures.prediction import ModelInfo
+from ..utils.folders import atomic_write
+from ..utils.progress import track
+
+logger = logging.getLogger(__name__)
+_EVALUATORS = {
+    "mask": "MaskEvaluator",
+    "instances": "RankEvaluator",
+    "fixation": "FixationEvaluator",
+    "uncertainty": "UncertaintyEvaluator",
+}
+_TELLING = {
+    "missed_objects": "missed animals, per photo",
+    "false_objects": "false objects, per photo",
+    "false_alarm_instances": "share of empty photos with an object",
+    "S": "outlines (S, of 1)",
+    "rank_accuracy": "share of ranks that are right",
+    "CC": "fixation (CC, of 1)",
+}
+_CHANGES = {1: "better", 0: "the same", -1: "worse"}
+
+
+def evaluate(
+    cfg: CfgNode, model: CamRankRCNN, about: ModelInfo, source: Source, folder: Path | None = None
+) -> dict[str, float]:
+    """The flat scores, on the main process. Without a `folder` the slow metrics are left out."""
+
+    def run(sample: Sample) -> Output:
+        return look(model, read_photo(sample.image), model.output_names)
+
+    names = [v for k, v in _EVALUATORS.items() if k in source.allowed & model.output_names]
+    with inference_context(model), torch.no_grad():
+        scores = score_outputs(
+            source.dataset, run, [*names, *cfg.TEST.EXTRA_EVALUATORS], about, folder
+        )
+    logger.info("%s: %s", source.name, "  ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+    return scores
+
+
+def score_outputs(
+    dataset: Dataset,
+    run: Callable[[Sample], Output],
+    names: Iterable[str],
+    about: ModelInfo,
+    folder: Path | None,
+) -> dict[str, float]:
+    """Score each process's share by the named evaluators. `folder` gets predictions and report."""
+    evaluators = [look_up(EVALUATOR_REGISTRY, name)(dataset) for name in dict.fromkeys(names)]
+    ours = [each for each in evaluators if isinstance(each, MetricEvaluator)]
+    theirs = DatasetEvaluators([each for each in evaluators if each not in ours])
+    theirs.reset()
+    for evaluator in ours:
+        evaluator.scorer.quick = folder is None
+    writer = folder and PredictionWriter(folder, about, dataset.category_ids(about.rank_names))
+    entries = []
+    share = dataset.samples[comm.get_rank() :: comm.get_world_size()]
+    for sample in track(share, "Scoring") if comm.is_main_process() else share:
+        output, size = run(sample), (sample.height, sample.width)
+        prediction = to_prediction(output, *size, about.rank_names, about.score_threshold)
+        for evaluator in ours:
+            evaluator.add(sample, prediction)
+        if len(ours) < len(evaluators):
+            item = {"file_name": str(sample.image), "image_id": sample.id}
+            item |= {"height": sample.height, "width": sample.width}
+            theirs.process([item], [resize_output(output, *size)])
+        if writer:
+            entries.append(writer.add(sample.name, sample.coco_id, sample.image, prediction))
+    families, parts = DatasetEvaluators(evaluators).evaluate(), comm.gather(entries)
+    if not comm.is_main_process():
+        return {}
+    scores = _flatten({"images": len(dataset.samples), **families})
+    if writer:
+        writer.finish(entry for part in parts for entry in part)
+        with atomic_write(writer.root / "scores.json") as path:
+            path.write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
+        per_image: dict[str, dict[str, float]] = {}
+        for name, values in (item for each in ours for item in each.per_image.items()):
+            per_image.setdefault(name, {}).update(values)
+        write_report(writer.root, per_image, scores)
+    return scores
+
+
+def _flatten(results: Mapping[str, Any]) -> dict[str, float]:
+    """Nested results as one flat object. A name that is taken becomes `family/name`."""
+    flat: dict[str, float] = {}
+    for family, figures in results.items():
+        for name, value in figures.items() if isinstance(figures, Mapping) else [(family, figures)]:
+            key = f"{family}/{name}" if name in flat else name
+            flat[key] = value if isinstance(value, int) else float(value)
+    return flat
+
+
+def before_and_after(
+    dataset: Dataset, before: Mapping[str, float], after: Mapping[str, float]
+) -> str:
+    """The figures that say whether fine-tuning helped, as a table."""
+    # A review's outlines are the earlier model's own, so S would always favour that model.
+    reviewed = any("review" in a.extra for s in dataset.samples for a in s.annotations or ())
+    rows = [
+        [
+            meaning,
+            before[name],
+            after[name],
+            _CHANGES[int(np.sign(direction(name) * round(after[name] - before[name], 3)))],
+        ]
+        for name, meaning in _TELLING.items()
+        if name in before and name in after and not (reviewed and name == "S")
+    ]
+    return tabulate(rows, [f"{after['images']} photos", "before", "after", ""], floatfmt=".3f")
+
+
+def validation_score(results: Sequence[Mapping[str, float]], metric: str) -> float:
+    """Higher is better: TEST.BEST_METRIC, averaged over the validation sets that have it."""
+    values = []
+    for scores in results:
+        if metric != "auto":
+            values += [direction(metric) * scores[metric]] if metric in scores else []
+            continue
+        values += [
+            scores[k] / top for k, top in (("S", 1), ("CC", 1), ("AP50", 100)) if k in scores
+        ]
+        if "false_alarm_instances" in scores:
+            values.append(1 - scores["false_alarm_instances"])
+        if scores.get("r_MAE_background"):
+            values.append(1 - scores["r_MAE"] / scores["r_MAE_background"])
+    if metric != "auto" and not (values and direction(metric)):
+        known = ", ".join(dict.fromkeys(k for scores in results for k in scores if direction(k)))
+        raise CamrankError(f"TEST.BEST_METRIC is {metric!r}; validation can choose by {known}")
+    return fmean(values) if values else 0.0

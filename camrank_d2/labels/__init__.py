@@ -1,1 +1,0 @@
-"""From masks and gaze logs to datasets. No torch."""

@@ -1,0 +1,1 @@
+"""Reading photos, label images, videos and their EXIF data. No torch."""

@@ -1,0 +1,1 @@
+"""Mask R-CNN's ROI heads, with ranks for classes."""

@@ -1,0 +1,1 @@
+"""Target ratings, built on the predictor: `camrank rate` and `camrank compare`."""

@@ -1,1 +1,0 @@
-"""Overlays and HTML reports. No torch."""

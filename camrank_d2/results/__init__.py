@@ -1,0 +1,1 @@
+"""Writing a prediction folder: its maps, tables and report. No torch."""

@@ -1,0 +1,1 @@
+"""The result types, the rank scale and run-length masks. No torch."""

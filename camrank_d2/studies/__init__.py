@@ -1,0 +1,1 @@
+"""From gaze logs and reaction times to ranked datasets. No torch."""

@@ -1,0 +1,1 @@
+"""Camera surveys, built on the predictor: `camrank predict` and `camrank review`."""

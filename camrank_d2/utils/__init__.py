@@ -1,0 +1,1 @@
+"""Safe output files, progress bars, CSV tables, processes and weight files."""
