@@ -39,7 +39,8 @@ class Entry:
     modified_ns: int | None = None
     fingerprint: str | None = None
 
-    taken_at: str | None = None  # by the camera's clock
+    taken_at: str | None = None  # by the camera's clock, unless `time_source` is "file"
+    time_source: str | None = None  # "exif", "maker_note", "video" or "file"
     utc_offset_h: float | None = None
     latitude: float | None = None
     longitude: float | None = None

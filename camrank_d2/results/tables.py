@@ -40,6 +40,7 @@ _PHOTO_COLUMNS = (
     ),
     *_FACTS,
     *("photo_width", "photo_height", "checked", "labels", "model_status", "note", "full_path"),
+    "time_source",
 )
 _VIDEO_COLUMNS = (
     *("path", "folder", "status", "frames", "frames_found", "most_objects", "top_score"),
@@ -155,7 +156,7 @@ def _judged(entry: Entry, decisions: Decisions) -> _Photo:
 def _photo_row(photo: _Photo) -> Json:
     entry, status = photo.entry, photo.status
     groups = zip(entry.recurring, photo.objects, strict=False)
-    row = {key: getattr(entry, key) for key in ("file_name", *_FACTS)}
+    row = {key: getattr(entry, key) for key in ("file_name", "time_source", *_FACTS)}
     row |= {"status": status, "model_status": entry.status, "doubt": _round(entry.doubt)}
     row |= {"photo_width": entry.width, "photo_height": entry.height}
     row |= {"checked": _logical(photo.checked), "labels": _labels([photo])}
