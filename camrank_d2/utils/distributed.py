@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
@@ -51,12 +51,13 @@ def launch(
 def on_main(action: Callable[[], Result]) -> Result:
     """Run `action` on the main process. All processes get its result, or its error."""
     outcome: Any = None
+    gather = gatherer()
     if comm.is_main_process():
         try:
             outcome = action()
         except (CamrankError, OSError) as error:
             outcome = CamrankError(str(error))
-    outcome = comm.all_gather(outcome)[0]
+    outcome = gather(outcome)[0]
     if isinstance(outcome, CamrankError):
         raise outcome
     return outcome
@@ -66,9 +67,13 @@ def gatherer() -> Callable[[Result], list[Result]]:
     """A function that gives each process the values of all, however long the slowest one takes."""
     if comm.get_world_size() == 1:
         return lambda value: [value]
-    return partial(
-        comm.all_gather, group=distributed.new_group(backend="gloo", timeout=timedelta(days=30))
-    )
+    return partial(comm.all_gather, group=_patient_group(distributed.group.WORLD))
+
+
+@cache
+def _patient_group(world: object) -> Any:
+    """One for each `world`, whose own group gives up after 30 minutes."""
+    return distributed.new_group(backend="gloo", timeout=timedelta(days=30))
 
 
 @contextmanager

@@ -31,13 +31,16 @@ PREDICTION_TABLES = {
     "videos.csv": b"path,folder,status,frames,",
     "megadetector.json": b'"detector": "camrank',
 }
-_NO_OBSTACLE = {MANIFEST, LOCK, DECISIONS, ".DS_Store", "Thumbs.db", "desktop.ini"}
+# With ours, what macOS and Windows leave in a folder. On exFAT, macOS adds a ._ file for each.
+_NO_OBSTACLE = re.compile(
+    rf"{MANIFEST}|{LOCK}|{DECISIONS}|.*\.partial|\._.*|\.DS_Store|Thumbs\.db|desktop\.ini"
+)
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which becomes `path` only once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")  # its own name may be the longest
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -102,7 +105,7 @@ def check_folder(
     if not path.is_dir():
         raise CamrankError(f"{path} is a file; the output must be a folder")
     held = (*path.glob(f"{JOURNAL}/*"), *(f for f in path.iterdir() if f.name != JOURNAL))
-    if all(f.name in _NO_OBSTACLE or f.name.endswith(".partial") for f in held):
+    if all(map(_NO_OBSTACLE.fullmatch, (file.name for file in held))):
         return set()
     given, root = {file.resolve() for file in inputs}, path.resolve()
     if root in given:

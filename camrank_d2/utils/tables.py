@@ -16,7 +16,10 @@ def csv_file(path: Path, header: Row) -> Iterator[Callable[[Row], object]]:
 
     The file is UTF-8 with the mark that Excel needs.
     """
-    with atomic_write(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+    with (
+        atomic_write(path) as partial,
+        partial.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(_cell, header))
         yield lambda row: writer.writerow(map(_cell, row))

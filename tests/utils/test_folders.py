@@ -177,3 +177,15 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_csv(tmp_path / "t.csv", ["é", "n"], [["=1+1", -2], ["\t@a", None], ['b,"c"', 0.5]])
     wanted = '\ufeffé,n\r\n\'=1+1,-2\r\n\'\t@a,\r\n"b,""c""",0.5\r\n'
     assert (tmp_path / "t.csv").read_bytes() == wanted.encode()
+
+
+def test_what_macos_leaves_on_exfat_does_not_fill_a_folder(tmp_path):
+    write(tmp_path, "._.camrank-lock", "._.DS_Store")
+    with convert_into(tmp_path) as staging:
+        write(staging, "a.txt", text="new")
+    assert visible(tmp_path)["a.txt"] == "new"
+
+
+def test_a_table_of_the_longest_name_tells_names_of_any_bytes_apart(tmp_path):
+    write_csv(path := tmp_path / ("a" * 251 + ".csv"), ["name"], [["\udce9"], ["\udce8"]])
+    assert len(set(path.read_text(encoding="utf-8").split())) == 3
