@@ -45,7 +45,7 @@ dependencies:
   - setuptools
   - pip:
       - pysodmetrics>=1.6,<2
-      - av
+      - av>=19
       - isal
       - pi-heif
       - pillow-avif-plugin

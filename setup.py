@@ -53,7 +53,7 @@ setup(
         "uvicorn",
     ],
     extras_require={
-        "field": ["av", "pi-heif", "pillow-avif-plugin", "rawpy"],
+        "field": ["av>=17", "pi-heif", "pillow-avif-plugin", "rawpy"],
         "dev": [
             "httpx",
             "hypothesis",

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import CamrankError
 from ..io.dataset import Annotation
-from ..media.images import is_jpeg, read_labels
+from ..media.images import image_format, read_labels
 from ..media.label_values import LARGEST_LABEL, White, solid
 from ..structures import rle
 from .pieces import split_objects
@@ -19,7 +19,7 @@ _CLEAR_MAJORITY = 0.8  # outlines drawn twice never agree to the pixel
 
 def read_regions(path: Path, white: White | None) -> np.ndarray:
     """(H, W) labels, in which the in-between values of smoothed outlines are not labels."""
-    if is_jpeg(path):
+    if image_format(path) in ("JPEG", "MPO"):
         raise CamrankError(f"{path} is a JPEG, which changes label values; export it as PNG")
     labels = read_labels(path, white)
     if labels.max() <= LARGEST_LABEL:

@@ -18,6 +18,7 @@ import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from ..errors import CamrankError
+from .colour import profile_of
 
 MAX_PIXELS = 200_000_000
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is lower
@@ -55,6 +56,9 @@ class Picture:
     def exif(self) -> Image.Exif:
         return Image.Image.getexif(self.image)
 
+    def profile(self) -> bytes | None:
+        return profile_of(self.image)
+
     def decode(self, at_least: int | None = None) -> Pixels:
         """With `at_least`, smaller where that saves time, down to that many pixels a side."""
         if _has_deep_colour(self.image) or self._is_plain_webp():
@@ -71,13 +75,15 @@ class Picture:
     def _with_opencv(self) -> np.ndarray:
         try:
             # imread does not hold the file, but fails on other names and on turned TIFFs.
+            page = self.image.tell()
             if str(self.path).isascii() and self.turn == self.orientation:
-                pixels = cv2.imread(str(self.path), cv2.IMREAD_UNCHANGED)
+                pages = cv2.imreadmulti(str(self.path), page, 1, flags=cv2.IMREAD_UNCHANGED)[1]
             else:
-                pixels = cv2.imdecode(np.fromfile(self.path, np.uint8), cv2.IMREAD_UNCHANGED)
+                data = np.fromfile(self.path, np.uint8)
+                pages = cv2.imdecodemulti(data, cv2.IMREAD_UNCHANGED, range=(page, page + 1))[1]
         except cv2.error as error:
             raise MemoryError if error.code == cv2.Error.StsNoMem else OSError(error.err) from error
-        if pixels is None or pixels.ndim != 3:
+        if not pages or (pixels := pages[0]).ndim != 3:
             raise OSError("it is damaged or cut off")
         for row in pixels:  # from BGR, in place
             row[:, :3] = row[:, 2::-1]
@@ -125,13 +131,11 @@ class _Jpeg(Picture):
         if self.image.mode != "CMYK":
             return simplejpeg.decode_jpeg(data, min_height=height, min_width=width, min_factor=1)
         inks = simplejpeg.decode_jpeg(data, "CMYK", min_height=height, min_width=width)
-        image = Image.frombytes("CMYK", inks.shape[1::-1], inks.data, "raw", "CMYK;I")
-        image.info = self.image.info
-        return image
+        return Image.frombytes("CMYK", inks.shape[1::-1], inks.data, "raw", "CMYK;I")
 
 
 class _Raw(Picture):
-    """A camera's RAW file, developed with the camera's own white balance."""
+    """A camera's RAW file, developed to sRGB with the camera's own white balance and exposure."""
 
     def __init__(self, raw: Any, path: Path, file: BinaryIO) -> None:
         self.raw, self.path, self.file, self.format, self.turn = raw, path, file, "RAW", 1
@@ -153,20 +157,25 @@ class _Raw(Picture):
             exif[ExifTags.Base.DateTime] = f"{taken:%Y:%m:%d %H:%M:%S}"
         return exif
 
+    def profile(self) -> None:
+        return None
+
     def decode(self, at_least: int | None = None) -> Pixels:
         half = at_least is not None and min(self.size) >= 2 * at_least
-        pixels = self.raw.postprocess(use_camera_wb=True, half_size=half)
+        # By default, LibRaw scales a photo by its brightest parts, and uses BT.709's curve.
+        fixed = {"no_auto_bright": True, "adjust_maximum_thr": 0, "gamma": (2.4, 12.92)}
+        pixels = self.raw.postprocess(use_camera_wb=True, half_size=half, **fixed)
         return pixels if pixels.shape[2] == 3 else Image.fromarray(pixels[..., 0])
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Picture]:
+def opened(path: Path, page: int = 0) -> Iterator[Picture]:
     """Open a file by its content; any failure inside names the file."""
     path = Path(path)
     too_large = f"{path} has more than {MAX_PIXELS // 10**6} megapixels; scale it down"
     try:
         # Given a path, Pillow maps a grey TIFF into memory, and scrambles one that is on its side.
-        with path.open("rb") as file, _picture(path, file) as picture:
+        with path.open("rb") as file, _picture(path, file, page) as picture:
             if picture.size[0] * picture.size[1] > MAX_PIXELS:
                 raise CamrankError(too_large)
             yield picture
@@ -195,7 +204,7 @@ def turn_of(image: Image.Image) -> int:
 
 
 @contextmanager
-def _picture(path: Path, file: BinaryIO) -> Iterator[Picture]:
+def _picture(path: Path, file: BinaryIO, page: int) -> Iterator[Picture]:
     start = file.read(32)
     # Most RAW files are TIFFs, of which Pillow would read the thumbnail.
     if path.suffix.lower() not in RAW_SUFFIXES or start.startswith((b"\xff\xd8", b"\x89PNG")):
@@ -206,11 +215,16 @@ def _picture(path: Path, file: BinaryIO) -> Iterator[Picture]:
             yield _Jpeg(image, path, file)
             return
         if ExifTags.Base.DNGVersion not in getattr(image, "tag_v2", ()):
+            try:
+                image.seek(page or image.tell())
+            except TypeError as error:
+                raise OSError(f"page {page + 1} is damaged or cut off") from error
             yield Picture(image, path)
             return
     rawpy = library("rawpy", path)
     try:
-        with rawpy.imread(str(path)) as raw:
+        file.seek(0)  # given a name, which must be UTF-8, LibRaw reads only what it needs
+        with rawpy.imread(str(path) if str(path).isascii() else file) as raw:
             yield _Raw(raw, path, file)
     except rawpy.LibRawUnsufficientMemoryError:
         raise MemoryError from None

@@ -6,8 +6,8 @@ _NARROW = 1 / 4  # of the scale: so are 14 bits in 16, and thermal cameras' coun
 _STRAY = 0.1  # percent of the pixels, at each end
 
 
-def photo_range(values: np.ndarray) -> tuple[float, float]:
-    """The file's whole scale if the photo fills it; otherwise the photo's own range.
+def photo_range(values: np.ndarray, stretch: bool) -> tuple[float, float]:
+    """The file's whole scale; or with `stretch`, the photo's own range if it fills little of that.
 
     `values` is the photo, or an even sample of it, in any shape.
     """
@@ -19,7 +19,7 @@ def photo_range(values: np.ndarray) -> tuple[float, float]:
     if top and np.abs(np.rint(levels := values * (255 / top)) - levels).max() < 1e-3:
         return 0, top  # 8 bits, stored in more
     low, high = _without_strays(values)
-    if top and (high - low >= _NARROW * top or low == high):
+    if top and (not stretch or high - low >= _NARROW * top or low == high):
         return 0, top
     return low, high if high > low else low + 1
 

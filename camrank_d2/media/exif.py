@@ -1,6 +1,7 @@
 """When, where and by which camera a photo or video was taken, under the names that `Entry` has."""
 
 import re
+import struct
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -18,6 +19,15 @@ _TIME = re.compile(r"(\d{4})\D(\d\d?)\D(\d\d?)\D+(\d\d?)\D(\d\d)\D(\d\d)")
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)$")
 _PLACE = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)")  # ISO 6709, in degrees
 _APPLE = "com.apple.quicktime."
+# Reconyx's maker notes, by their first bytes: where the clock and the serial number are, and the
+# order of the clock's second, minute, hour, day, month and year. The offsets are ExifTool's.
+_RECONYX = {
+    b"\x01\xf1": ("<22x6H8x30s", "SMHmdY"),  # HyperFire
+    b"RECONYXH2\0": ("<62x6H52x30s", "SMHdmY"),
+    b"RECONYXMF\0": ("<78x6H50x30s", "SMHmdY"),
+    b"RECONYXUF\0": ("<59x5BH9x15s", "SMHdmY"),
+    b"RECONYXHF4K\0": ("<47x5BH78x15s", "SMHdmY"),
+}
 
 
 def of_photo(path: Path) -> Capture:
@@ -27,15 +37,15 @@ def of_photo(path: Path) -> Capture:
     except CamrankError:
         return {}
     tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
-    capture = _camera(tags.get(Base.Make), tags.get(Base.Model), tags.get(Base.BodySerialNumber))
-    for time, offset in (  # an editor changes the last of these
-        (Base.DateTimeOriginal, Base.OffsetTimeOriginal),
-        (Base.DateTimeDigitized, Base.OffsetTimeDigitized),
-        (Base.DateTime, Base.OffsetTime),
-    ):
-        if taken := _time(tags.get(time), tags.get(offset)):
-            capture |= taken
-            break
+    noted_time, serial = _reconyx(tags.get(Base.MakerNote))
+    make = tags.get(Base.Make) or (serial and "RECONYX")
+    capture = _camera(make, tags.get(Base.Model), tags.get(Base.BodySerialNumber) or serial)
+    capture |= (
+        _time("exif", tags.get(Base.DateTimeOriginal), tags.get(Base.OffsetTimeOriginal))
+        or _time("exif", tags.get(Base.DateTimeDigitized), tags.get(Base.OffsetTimeDigitized))
+        or _time("maker_note", noted_time)
+        or _time("exif", tags.get(Base.DateTime), tags.get(Base.OffsetTime))  # editors change it
+    )
     with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         capture |= _place(
             _degrees(gps[GPS.GPSLatitude], gps[GPS.GPSLatitudeRef], "NS"),
@@ -52,10 +62,24 @@ def of_frame(tags: Mapping[str, str], time_s: float) -> Capture:
 
     capture = _camera(tag(f"{_APPLE}make", "make"), tag(f"{_APPLE}model", "model"))
     start = tag(f"{_APPLE}creationdate", "creation_time", "date")
-    capture |= _time(start, start, time_s)
+    capture |= _time("video", start, start, time_s)
     if place := _PLACE.match(tag(f"{_APPLE}location.ISO6709", "location")):
         capture |= _place(*map(float, place.groups()))
     return capture
+
+
+def _reconyx(note: object) -> tuple[str, str]:
+    """The time and the serial number, which these cameras may keep nowhere else."""
+    for start, (layout, order) in _RECONYX.items():
+        if isinstance(note, bytes) and note.startswith(start):
+            *clock, serial = struct.unpack_from(layout, note.ljust(256, b"\0"))
+            if clock[-1] > 9999:  # some write the clock alone in big-endian order
+                clock = [value >> 8 | (value & 255) << 8 for value in clock]
+            time = "{Y}-{m}-{d} {H}:{M:02}:{S:02}".format(**dict(zip(order, clock, strict=True)))
+            return time, _text(
+                serial.decode("utf-16-le" if len(serial) == 30 else "ascii", "ignore")
+            )
+    return "", ""
 
 
 def _text(value: object) -> str:
@@ -71,14 +95,15 @@ def _camera(make: object, model: object, serial: object = None) -> Capture:
     return {"camera": name} if name else {}
 
 
-def _time(text: object, offset: object, later_s: float = 0) -> Capture:
-    if not (parts := _TIME.match(_text(text))):
+def _time(source: str, text: object, offset: object = None, later_s: float = 0) -> Capture:
+    parts = _TIME.match(_text(text))
+    if not parts or int(parts[1]) <= 1970:  # a clock that was never set
         return {}
     try:
         time = datetime(*map(int, parts.groups())) + timedelta(seconds=later_s)  # type: ignore[arg-type]
-    except (ValueError, OverflowError):  # a clock that was never set writes zeros
+    except (ValueError, OverflowError):
         return {}
-    capture: Capture = {"taken_at": time.isoformat(" ", "seconds")}
+    capture: Capture = {"taken_at": time.isoformat(" ", "seconds"), "time_source": source}
     if zone := _OFFSET.search(_text(offset)):
         capture["utc_offset_h"] = int(zone[1] + "1") * (int(zone[2]) + int(zone[3]) / 60)
     return capture

@@ -1,6 +1,7 @@
 """Reading photos and label images. One rule for both: a file is read as a viewer shows it."""
 
-from io import BytesIO
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import cv2
@@ -9,12 +10,16 @@ from PIL import ExifTags, Image
 
 from ..errors import CamrankError
 from . import label_values
+from .colour import profile_of, srgb_transform, to_srgb
 from .decoding import DAMAGE, Pixels, opened, turn_of
 from .depth import eight_bit, map_range, photo_range
 from .label_values import White
+from .photos import split_suffix
 
 # For each EXIF orientation: whether to transpose, and then OpenCV's code for the flip.
 _TURNS = {2: (0, 1), 3: (0, -1), 4: (0, 0), 5: (1, None), 6: (1, 1), 7: (1, -1), 8: (1, 0)}
+_PAGED = (".tif", ".tiff", ".gif", ".webp", ".png")
+_NO_PAGE = 0b101  # of a TIFF's NewSubfileType: a reduced copy, or a transparency mask
 _BAND = 2**21  # pixels that are converted at a time, so that a large photo is never held twice
 
 
@@ -29,9 +34,30 @@ def image_size(path: Path) -> tuple[int, int]:
     return image_header(path)[:2]
 
 
-def is_jpeg(path: Path) -> bool:
+def image_format(path: Path) -> str | None:
+    """Pillow's name for it, or RAW."""
     with opened(path) as picture:
-        return picture.format in ("JPEG", "MPO")
+        return picture.format
+
+
+def pages_of(path: str | Path) -> list[int]:
+    """The pages of a TIFF, or frames of an animation. One that cannot be opened comes last."""
+    pages = [0]
+    if split_suffix(str(path))[1] in _PAGED and Path(path).is_file():
+        with suppress(CamrankError), opened(Path(path)) as picture:
+            if picture.format != "TIFF":
+                return list(range(getattr(getattr(picture, "image", None), "n_frames", 1)))
+            for page in count(1):
+                pages.append(page)
+                try:
+                    picture.image.seek(page)
+                except EOFError:
+                    return pages[:-1]
+                except TypeError:  # Pillow's word for a page that is cut off
+                    break
+                if picture.exif().get(ExifTags.Base.NewSubfileType, 0) & _NO_PAGE:
+                    pages.pop()
+    return pages
 
 
 def read_exif(path: Path) -> Image.Exif:
@@ -69,28 +95,29 @@ def require_fit(
 def to_rgb(image: Image.Image) -> np.ndarray:
     """A PIL image of any mode as displayed: (H, W, 3) uint8 RGB."""
     try:
-        return _upright(_rgb(image), turn_of(image))
+        return upright(_rgb(image, profile_of(image)), turn_of(image))
     except DAMAGE as error:
         raise CamrankError(f"cannot read the image: {error}") from error
 
 
-def read_photo(path: Path, at_least: int | None = None) -> np.ndarray:
-    """(H, W, 3) uint8 RGB. With `at_least` it may come smaller, down to that many pixels a side."""
-    with opened(path) as picture:
-        return _upright(_rgb(picture.decode(at_least), at_least), picture.turn)
+def read_photo(path: Path, at_least: int | None = None, page: int = 0) -> np.ndarray:
+    """(H, W, 3) uint8 sRGB. With `at_least` it may be smaller, down to that many pixels a side."""
+    with opened(path, page) as picture:
+        return upright(_rgb(picture.decode(at_least), picture.profile(), at_least), picture.turn)
 
 
 def read_rgba(path: Path) -> np.ndarray:
     """(H, W, 4) uint8. A picture without transparency is opaque."""
     with opened(path) as picture:
-        pixels = picture.decode()
+        pixels, alpha = picture.decode(), None
         if isinstance(pixels, np.ndarray) and pixels.shape[2] == 4:
-            rgba = eight_bit(pixels, 0, np.iinfo(pixels.dtype).max)
-        elif isinstance(pixels, Image.Image) and pixels.has_transparency_data:
-            rgba = np.asarray(pixels.convert("RGBA"))
-        else:
-            rgba = cv2.cvtColor(_rgb(pixels), cv2.COLOR_RGB2RGBA)
-        return _upright(rgba, picture.turn)
+            pixels = Image.fromarray(eight_bit(pixels, 0, np.iinfo(pixels.dtype).max))
+        if isinstance(pixels, Image.Image) and pixels.has_transparency_data:
+            alpha = np.asarray(pixels.convert("RGBA"))[..., 3]
+            pixels = pixels.convert("RGBA").convert("L" if pixels.mode == "LA" else "RGB")
+        rgb = _rgb(pixels, picture.profile())
+        alpha = np.full_like(rgb[..., 0], 255) if alpha is None else alpha
+        return upright(np.dstack([rgb, alpha]), picture.turn)
 
 
 def read_grey(path: Path) -> np.ndarray:
@@ -99,14 +126,14 @@ def read_grey(path: Path) -> np.ndarray:
         values = label_values.to_grey(picture.decode(), path)
         if values.dtype != np.uint8:
             values = eight_bit(values, *map_range(values))
-        return _upright(values, picture.turn)
+        return upright(values, picture.turn)
 
 
 def read_mask(path: Path, white: White | None = None) -> np.ndarray:
     """A binary mask: (H, W) bool. `white` says what 255 means beside small numbers."""
     with opened(path) as picture:
         mask = label_values.to_mask(picture.decode(), path, white)
-        return _upright(mask.view(np.uint8), picture.turn).view(bool)
+        return upright(mask.view(np.uint8), picture.turn).view(bool)
 
 
 def read_labels(path: Path, white: White | None = "object") -> np.ndarray:
@@ -116,10 +143,10 @@ def read_labels(path: Path, white: White | None = "object") -> np.ndarray:
     of 255 round smaller numbers is background.
     """
     with opened(path) as picture:
-        return _upright(label_values.to_labels(picture.decode(), path, white), picture.turn)
+        return upright(label_values.to_labels(picture.decode(), path, white), picture.turn)
 
 
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     transpose, flip = _TURNS.get(orientation, (0, None))
     if transpose:
         turned = np.empty((*pixels.shape[1::-1], *pixels.shape[2:]), pixels.dtype)
@@ -127,34 +154,33 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels if flip is None else cv2.flip(pixels, flip, np.empty_like(pixels))
 
 
-def _rgb(pixels: Pixels, at_least: int | None = None) -> np.ndarray:
+def _rgb(pixels: Pixels, profile: bytes | None, at_least: int | None = None) -> np.ndarray:
     """(H, W, 3) uint8, reduced by a whole factor."""
     height, width = pixels.shape[:2] if isinstance(pixels, np.ndarray) else pixels.size[::-1]
     factor = max(min(height, width) // at_least, 1) if at_least else 1
     plain = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and pixels.shape[2] == 3
-    if plain and factor == 1:
+    if plain and factor == 1 and not srgb_transform(profile, "RGB"):
         return np.asarray(pixels)
-    levels = _levels(pixels, step=int((height * width / _BAND) ** 0.5) + 1)
+    levels = _levels(pixels, int((height * width / _BAND) ** 0.5) + 1, stretch=not profile)
     rgb = np.empty((-(-height // factor), -(-width // factor), 3), np.uint8)
     rows = max(_BAND // (width * factor), 1) * factor
     for top in range(0, height, rows):
         band = _eight_bit_band(pixels, top, min(top + rows, height), levels)
         if band.has_transparency_data:
             band = label_values.flatten(band, "white")
-        elif band.mode == "CMYK" and band.info.get("icc_profile"):
-            band = _from_inks(band)
-        rgb[top // factor : (top + rows) // factor] = band.convert("RGB").reduce(factor)
+        band = band if band.mode in ("L", "CMYK") else band.convert("RGB")
+        rgb[top // factor : (top + rows) // factor] = to_srgb(band.reduce(factor), profile)
     return rgb
 
 
-def _levels(pixels: Pixels, step: int) -> tuple[float, float] | None:
+def _levels(pixels: Pixels, step: int, stretch: bool) -> tuple[float, float] | None:
     """Black and white of a photo with more than 8 bits, from one pixel in `step` each way."""
     if isinstance(pixels, np.ndarray):
-        return None if pixels.dtype == np.uint8 else photo_range(pixels[::step, ::step, :3])
+        return None if pixels.itemsize == 1 else photo_range(pixels[::step, ::step, :3], stretch)
     if not label_values.is_deep(pixels):
         return None
     rows = (pixels.crop((0, y, pixels.width, y + 1)) for y in range(0, pixels.height, step))
-    return photo_range(np.stack([np.asarray(row)[0, ::step].copy() for row in rows]))
+    return photo_range(np.stack([np.asarray(row)[0, ::step].copy() for row in rows]), stretch)
 
 
 def _eight_bit_band(
@@ -168,14 +194,3 @@ def _eight_bit_band(
         alpha = (values[..., 3:] >> 8).astype(np.uint8)
         values = np.dstack([eight_bit(values[..., :3], *levels), alpha])
     return Image.fromarray(values)
-
-
-def _from_inks(image: Image.Image) -> Image.Image:
-    """CMYK numbers mean little without the profile of their inks."""
-    from PIL import ImageCms
-
-    inks, screen = BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
-    try:
-        return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
-    except ImageCms.PyCMSError as error:
-        raise ValueError("its colour profile is damaged; save it as RGB") from error

@@ -1,7 +1,6 @@
-"""Frames of a video, as a player shows them."""
+"""Sampling the frames of a video, or the pages of a TIFF or an animation."""
 
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,16 +8,15 @@ import numpy as np
 
 from ..errors import CamrankError
 from . import exif
-from .decoding import library
-from .images import read_photo
+from .images import pages_of, read_photo
 from .photos import split_suffix
+from .video_decoding import opened_video
+from .video_filters import displayed
 
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv"}
     | {".asf", ".3gp"}
 )
-# FFmpeg goes by content, and would otherwise follow a playlist to other files or to the network.
-_FORMATS = {"format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf"}
 _SLACK_S = 1e-4  # times are rounded to the file's own clock
 
 
@@ -28,7 +26,8 @@ class Frame(NamedTuple):
 
 
 def is_video(path: str | Path) -> bool:
-    return split_suffix(str(path))[1] in VIDEO_SUFFIXES
+    """A picture with several pages counts as a video of one page a second."""
+    return split_suffix(str(path))[1] in VIDEO_SUFFIXES or len(pages_of(path)) > 1
 
 
 def sample_frames(path: Path, per_second: float, done: Container[int] = ()) -> Iterator[Frame]:
@@ -38,20 +37,10 @@ def sample_frames(path: Path, per_second: float, done: Container[int] = ()) -> I
     """
     held, count = None, 0
     try:
-        with _opened(path) as (container, stream):
-            tags, due = {**stream.metadata, **container.metadata}, 0
-            for number, (frame, time_s) in enumerate(_decoded(container, stream)):
-                if (period := int((time_s + _SLACK_S) * per_second)) < due:
-                    continue
-                if held:
-                    yield held
-                held, due, count = None, period + 1, count + 1
-                if number not in done:
-                    facts = {"frame": number, "frame_time_s": round(time_s, 6)}
-                    facts["frame_rate"] = round(_rate(stream), 4)
-                    held = Frame(_pixels(frame), facts | exif.of_frame(tags, time_s))
-            if not count:
-                raise ValueError("it has no frames")
+        for frame in _pages(path) if len(pages_of(path)) > 1 else _frames(path, per_second):
+            if held:
+                yield held
+            held, count = None if frame.facts["frame"] in done else frame, count + 1
     except CamrankError:
         if held:
             yield held
@@ -62,65 +51,33 @@ def sample_frames(path: Path, per_second: float, done: Container[int] = ()) -> I
 
 def read_pixels(path: Path, time_s: float | None = None, at_least: int | None = None) -> np.ndarray:
     """A photo, or the frame of a video at `time_s`: (H, W, 3) uint8 RGB."""
-    if time_s is None:
-        return read_photo(path, at_least)
-    with _opened(path) as (container, stream):
-        first = next(container.decode(stream), None)
-        if first is not None and first.pts is not None and container.format.name != "avi":
-            container.seek(first.pts + int(time_s / stream.time_base), stream=stream)
-            for frame in container.decode(stream):
-                if abs(late := frame.time - first.time - time_s) <= _SLACK_S:
-                    return _pixels(frame)
-                if late > 0:
-                    break
-    with _opened(path) as (container, stream):  # not every format can seek
-        for frame, shown_s in _decoded(container, stream):
+    if time_s is None or len(pages_of(path)) > 1:
+        return read_photo(path, at_least, round(time_s or 0))
+    with opened_video(path) as video:
+        for frame, shown_s in video.frames(time_s):
             if shown_s >= time_s - _SLACK_S:
-                return _pixels(frame)
+                return displayed(frame, video.stream.sample_aspect_ratio)
         raise ValueError(f"it ends before {time_s:g} s")
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
-    av = library("av", path)
-    try:
-        with av.open(f"file:{path}", container_options=_FORMATS) as container:
-            if (stream := container.streams.best("video")) is None or not stream.codec_context:
-                raise ValueError("it has no pictures in a known format")
-            yield container, stream
-    except (av.FFmpegError, OSError, ValueError, MemoryError) as error:
-        cause = getattr(error, "strerror", None) or str(error) or "out of memory"
-        raise CamrankError(
-            f"{path} cannot be read as a video ({cause}); copy it from the camera again"
-        ) from error
+def _frames(path: Path, per_second: float) -> Iterator[Frame]:
+    periods, numbers = set(), set()
+    with opened_video(path) as video:
+        tags = {**video.stream.metadata, **video.container.metadata}
+        for frame, time_s in video.frames():
+            # Numbered by time, as Timelapse finds a frame by its number over the rate.
+            period, number = int((time_s + _SLACK_S) * per_second), round(time_s * video.rate)
+            if period not in periods and number not in numbers:
+                periods.add(period)
+                numbers.add(number)
+                facts = {"frame": number, "frame_time_s": round(time_s, 6)}
+                facts |= {"frame_rate": round(video.rate, 4)} | exif.of_frame(tags, time_s)
+                yield Frame(displayed(frame, video.stream.sample_aspect_ratio), facts)
+        if not numbers:
+            raise ValueError("it has no frames")
 
 
-def _decoded(container: Any, stream: Any) -> Iterator[tuple[Any, float]]:
-    """Every frame, with its time from the first. A video that stops short is an error."""
-    is_avi, rate = container.format.name == "avi", _rate(stream)
-    start, time_s, length_s = None, -1 / rate, 0.0
-    for frame in container.decode(stream):
-        if frame.is_corrupt:
-            raise ValueError(f"it is damaged at {time_s + 1 / rate:.1f} s")
-        # An AVI has times only in the order of decoding, and none for the frames that are flushed.
-        if (stamp := frame.dts if is_avi else frame.pts) is None:
-            time_s += 1 / rate
-        else:
-            start = stamp if start is None else start
-            time_s = float((stamp - start) * stream.time_base)
-        length_s = max(float((frame.duration or 0) * stream.time_base), 1 / rate)
-        yield frame, time_s
-    # FFmpeg shortens an AVI's duration to the part that is there, but not its count of frames.
-    promised_s = float(((stream.frames if is_avi else stream.duration) or 0) * stream.time_base)
-    if time_s + length_s < promised_s - max(0.5, 3 / rate):
-        raise ValueError(f"it stops after {time_s + length_s:.1f} of {promised_s:.1f} s")
-
-
-def _rate(stream: Any) -> float:
-    return float(stream.average_rate or stream.guessed_rate or 25)
-
-
-def _pixels(frame: Any) -> np.ndarray:
-    """Phones store an upright video on its side."""
-    turned = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-    return np.ascontiguousarray(turned)
+def _pages(path: Path) -> Iterator[Frame]:
+    for page in pages_of(path):
+        facts = {"frame": page, "frame_time_s": float(page), "frame_rate": 1.0}
+        yield Frame(read_photo(path, page=page), facts | exif.of_photo(path))

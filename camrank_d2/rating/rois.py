@@ -13,7 +13,7 @@ from pycocotools import mask as coco_mask
 from roifile import ROI_TYPE, ImagejRoi
 
 from ..errors import CamrankError
-from ..media.images import _upright, image_header
+from ..media.images import image_header, upright
 from ..media.photos import fold
 from ..structures import rle
 from ..utils.findings import Findings
@@ -84,7 +84,7 @@ def read_rois(file: Path, photo: Path) -> list[tuple[str, rle.Rle | None, str | 
         for ring in rings:  # a ring inside another is a hole
             if len(ring) > 2 and np.abs(ring).max() < 10 * max(stored):
                 mask ^= rle.decode(coco_mask.frPyObjects([ring.ravel().tolist()], *stored)[0])
-        regions.append((name, rle.encode(_upright(mask.view(np.uint8), orientation)), None))
+        regions.append((name, rle.encode(upright(mask.view(np.uint8), orientation)), None))
     return regions
 
 
