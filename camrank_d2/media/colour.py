@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageCms
 from PIL.ExifTags import IFD, Interop
 
-_PROBE = np.uint8(np.indices((16, 16, 16)).reshape(3, 64, 64).T * 17)
+_PROBE = np.indices((16, 16, 16), np.uint8).reshape(3, 64, 64).T * 17
 
 
 def matrix_profile(primaries: np.ndarray, gamma: float) -> bytes:
@@ -60,5 +60,5 @@ def srgb_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransfo
             raise ValueError("its colour profile is damaged; save it as RGB") from error
         return None
     probe = Image.fromarray(_PROBE).convert(mode)
-    change = np.subtract(transform.apply(probe), probe.convert("RGB"), dtype=int)
+    change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
     return transform if np.abs(change).max() > 2 else None

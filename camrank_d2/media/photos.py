@@ -26,7 +26,13 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def walk(folder: Path, onerror: Callable[[OSError], None]) -> Iterator[tuple[Path, list[str]]]:
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def walk(
+    folder: Path, onerror: Callable[[OSError], None] = _raise
+) -> Iterator[tuple[Path, list[str]]]:
     """Each folder at any depth with its files' names, without hidden ones and our predictions."""
     visited: set[object] = set()
     for parent, folders, files in os.walk(folder, onerror=onerror, followlinks=True):
@@ -41,7 +47,7 @@ def walk(folder: Path, onerror: Callable[[OSError], None]) -> Iterator[tuple[Pat
 
 def images_under(folder: Path) -> list[Path]:
     """Sorted, and without a RAW file that lies beside its JPEG."""
-    paths = (str(here / name) for here, names in walk(folder, _raise) for name in names)
+    paths = (str(here / name) for here, names in walk(folder) for name in names)
     images = {path for path in paths if split_suffix(path)[1] in IMAGE_SUFFIXES}
     return sorted(map(Path, images - raw_twins(images).keys()))
 
@@ -99,7 +105,3 @@ def unique_names(paths: Sequence[Path]) -> list[str]:
                 names[index] = f"{name}-{number}"
             taken.add(fold(names[index]))
     return names
-
-
-def _raise(error: OSError) -> None:
-    raise error

@@ -29,12 +29,13 @@ class Video:
 
     def frames(self, from_s: float = 0) -> Iterator[tuple[Any, float]]:
         """Frames with their times from the first. Most of those before `from_s` are not decoded."""
-        origin, time_s, waiting = None, -1 / self.rate, []
+        origin, time_s = None, -1 / self.rate
+        waiting: list[Any] = []  # since the last key frame
         for packet in self._packets():
             waiting = [packet] if packet.is_keyframe else [*waiting, packet]
-            if origin is not None and packet.dts is not None:
-                if (packet.dts - origin) * self.stream.time_base < from_s - 1:
-                    continue
+            can_skip = from_s and origin is not None and packet.dts is not None
+            if can_skip and (packet.dts - origin) * self.stream.time_base < from_s - 1:
+                continue
             for frame in (frame for each in waiting for frame in self._decode(each)):
                 # An AVI has times only in decoding order, and none for the frames that are flushed.
                 if (stamp := frame.dts if self.format == "avi" else frame.pts) is None:
@@ -59,12 +60,12 @@ class Video:
 
     def _packets(self) -> Iterator[Any]:
         """On one clock, though joined clips each have their own. The last flushes the decoder."""
-        is_mpeg, tick = self.format.startswith("mpeg"), self.stream.time_base
+        tick = self.stream.time_base
+        is_mpeg, jump = self.format.startswith("mpeg"), _JUMP_S / tick
         last, shift, end, last_byte, file_end_s = None, 0, 0, 0, 0.0
         for packet in self.container.demux():
-            if is_mpeg and None not in (packet.pts, packet.dts):
-                if abs(packet.pts - packet.dts) * tick > _JUMP_S:  # guessed from the next clip
-                    packet.pts = None
+            if is_mpeg and packet.pts and packet.dts and abs(packet.pts - packet.dts) > jump:
+                packet.pts = None  # FFmpeg has guessed it from the next clip
             stamp = packet.dts if packet.pts is None else packet.pts
             if stamp is not None and packet.stream.type in ("video", "audio"):
                 packet_end = stamp + (packet.duration or 0)
@@ -74,8 +75,9 @@ class Video:
             if packet.is_corrupt and not is_mpeg:  # there, a join sets the flag too
                 self._faults.append("a frame is cut off")
             if packet.dts is not None:
-                gap_s = 0 if last is None else (packet.dts - last) * tick
-                if gap_s < 0 or (is_mpeg and gap_s > _JUMP_S):
+                if last is not None and (
+                    packet.dts < last or (is_mpeg and packet.dts > last + jump)
+                ):
                     shift = end - stamp
                 last, packet.dts = packet.dts, packet.dts + shift
             if stamp is not None:

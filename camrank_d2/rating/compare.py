@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import CamrankError
+from ..io.entries import printable
 from ..media.images import read_photo
 from ..media.photos import find_photos
 from ..utils.folders import check_folder, new_folder
@@ -40,7 +41,7 @@ def compare(
     cutouts = {path.resolve() for _, path in files}
     if not (photos := [(name, path) for name, path in photos if path.resolve() not in cutouts]):
         raise CamrankError(f"{grounds} holds only the targets; give a folder of backgrounds")
-    designs = [Design.read(name, path) for name, path in files]
+    designs = [Design.read(printable(name), path) for name, path in files]
     for _, path in photos:  # a fault should not wait until minutes have gone
         read_photo(path, 64)
         sizing.widths(designs, path)
@@ -57,7 +58,7 @@ def compare(
         if ground == 0:
             examples.append(Study.example(scene, masks[0]))
 
-    names = [name for name, _ in photos]
+    names = [printable(name) for name, _ in photos]
     study = Study([d.name for d in designs], names, examples, sizing, places, seed)
     inputs = [path for _, path in (*files, *photos)]
     with new_folder(output, overwrite, inputs, command="compare") as folder:

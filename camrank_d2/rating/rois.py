@@ -1,5 +1,6 @@
 """ImageJ's regions of interest, as .roi files and as the ROI Manager's RoiSet.zip."""
 
+import os
 import re
 import struct
 import zipfile
@@ -7,18 +8,24 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pycocotools import mask as coco_mask
-from roifile import ROI_TYPE, ImagejRoi
+from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 
 from ..errors import CamrankError
-from ..media.images import image_header, upright
+from ..media.images import image_format, image_header, upright
 from ..media.photos import fold
 from ..structures import rle
 from ..utils.findings import Findings
+from .roi_shapes import rings_of
+
+RoiFrame = Literal["shown", "stored"]  # the photo as it was drawn on: turned by its EXIF, or not
 
 _AREAS = (ROI_TYPE.POLYGON, ROI_TYPE.RECT, ROI_TYPE.OVAL, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED)
+_CAPTIONS = (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.ARROW, ROI_SUBTYPE.IMAGE)
+_OVERHANG = 1.02  # an outline may stray a little over the edge
 _AFFIXES = re.compile(r"^roi(set|s)?[-_. ]+|[-_. ]*roiset$|[-_. ]+rois?$")
 _MOST_BYTES = 50_000_000  # of a set, unpacked
 
@@ -39,7 +46,7 @@ def roi_files(src: Path) -> list[Path]:
 def pair_rois(
     files: Sequence[Path], photos: Sequence[Path], findings: Findings
 ) -> dict[Path, list[Path]]:
-    """Each photo's files: named after it, in a folder named after it, or alone with it."""
+    """Each photo's files: named after it or its .mspec, in its own folder, or alone with it."""
     by_name, by_folder = defaultdict(list), defaultdict(list)
     for photo in photos:
         by_folder[photo.parent].append(photo)
@@ -49,7 +56,8 @@ def pair_rois(
     for file in files:
         stem, folder = fold(file.stem), fold(file.absolute().parent.name)
         names = (stem, _AFFIXES.sub("", stem), _AFFIXES.sub("", folder))
-        owners = next((by_name[name] for name in names if name in by_name), [])
+        if (owners := _mspec_photo(file, by_name)) is None:
+            owners = next((by_name[name] for name in names if name in by_name), [])
         owners = [photo for photo in owners if photo.parent == file.parent] or owners
         # ImageJ's own names say nothing of the photo. Any other may be that of a missing one.
         if not owners and re.fullmatch(r"roi(set|s)?|\d{4,}(-\d+)+", stem):
@@ -64,28 +72,65 @@ def pair_rois(
     return pairs
 
 
-def read_rois(file: Path, photo: Path) -> list[tuple[str, rle.Rle | None, str | None]]:
-    """Each region's name, and its outline on the upright photo or else its fault."""
-    height, width, orientation = image_header(photo)
-    stored = (width, height) if orientation > 4 else (height, width)  # ImageJ ignores EXIF
-    regions: list[tuple[str, rle.Rle | None, str | None]] = []
-    for stem, content in _contents(file):
+def read_rois(
+    file: Path, photo: Path, frame: RoiFrame | None = "stored"
+) -> list[tuple[str, rle.Rle | None, str | None]]:
+    """Each region's name, and its outline on the upright photo or else its fault.
+
+    With no `frame`, it is the one that the regions fit.
+    """
+    regions: list[tuple[str, list[np.ndarray], str | None]] = []
+    for name, content in _contents(file):
         try:
             roi = ImagejRoi.frombytes(content)
-            name, rings = roi.name or stem, _rings(roi)
+            name = roi.name or name
+            if roi.subtype in _CAPTIONS or name.startswith("Scale Bar"):  # micaToolbox's
+                continue
+            if roi.roitype in _AREAS:
+                regions.append((name, [ring for ring in rings_of(roi) if len(ring) > 2], None))
+            else:
+                regions.append((name, [], "it is a line or points; draw round the target"))
         except (ValueError, TypeError, IndexError, RuntimeError, struct.error):
-            regions.append((stem, None, f"{file.name} is damaged there; save it again in ImageJ"))
-            continue
-        if roi.roitype not in _AREAS:
-            if not name.startswith("Scale Bar"):  # micaToolbox keeps one beside the targets
-                regions.append((name, None, "it is a line or points; draw round the target"))
-            continue
-        mask = np.zeros(stored, bool)
-        for ring in rings:  # a ring inside another is a hole
-            if len(ring) > 2 and np.abs(ring).max() < 10 * max(stored):
-                mask ^= rle.decode(coco_mask.frPyObjects([ring.ravel().tolist()], *stored)[0])
-        regions.append((name, rle.encode(upright(mask.view(np.uint8), orientation)), None))
-    return regions
+            regions.append((name, [], f"{file.name} is damaged there; save it again in ImageJ"))
+
+    height, width, orientation = image_header(photo)
+    shown, stored = (height, width), (width, height) if orientation > 4 else (height, width)
+    corners = [ring.max(0)[::-1] for _, rings, _ in regions for ring in rings]
+    if orientation == 1 or not corners or image_format(photo) == "RAW":  # developed upright
+        frame = "shown"
+    if frame is None:
+        fits = [
+            (np.max(corners, 0) <= np.multiply(size, _OVERHANG)).all() for size in (shown, stored)
+        ]
+        if fits[0] == fits[1]:
+            raise CamrankError(
+                f"{photo} is turned by its EXIF orientation, and {file.name} may be drawn on it "
+                "either way. Pass --roi-frame shown if it was upright, as in ImageJ since 1.53i, "
+                "or --roi-frame stored if it was not, as in Fiji"
+            )
+        frame = "shown" if fits[0] else "stored"
+    size, turn = (shown, 1) if frame == "shown" else (stored, orientation)
+    return [
+        (name, None if fault else rle.encode(upright(_filled(rings, size), turn)), fault)
+        for name, rings, fault in regions
+    ]
+
+
+def _filled(rings: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    mask = np.zeros(size, np.uint8)
+    for ring in rings:
+        if np.abs(ring).max() < 10 * max(size):
+            mask ^= rle.decode(coco_mask.frPyObjects([ring.ravel().tolist()], *size)[0])
+    return mask
+
+
+def _mspec_photo(file: Path, by_name: dict[str, list[Path]]) -> list[Path] | None:
+    """micaToolbox names ROIs after an .mspec file, which lists the visible photo first."""
+    if not (mspec := file.with_suffix(".mspec")).is_file():
+        return None
+    listed = re.search(r"(?m)^files=([^,\r\n]*)", os.fsdecode(mspec.read_bytes()))
+    photo = file.parent / (listed[1].strip() if listed else "")
+    return [photo] if photo.is_file() else by_name.get(fold(photo.name), [])
 
 
 def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
@@ -103,12 +148,3 @@ def _contents(file: Path) -> list[tuple[str, bytes]]:
     except (zipfile.BadZipFile, zlib.error, RuntimeError):
         pass
     raise CamrankError(f"{file} is no set of ROIs, or is over 50 MB; save it from the ROI Manager")
-
-
-def _rings(roi: ImagejRoi) -> list[np.ndarray]:
-    """Closed (N, 2) x, y paths, along the pixels' edges."""
-    if roi.roitype != ROI_TYPE.OVAL or roi.composite:
-        return [np.asarray(ring, float) for ring in roi.coordinates(multi=True)]
-    corner, size = (roi.left, roi.top), (roi.right - roi.left, roi.bottom - roi.top)
-    turn = np.linspace(0, 2 * np.pi, 128, endpoint=False)
-    return [corner + (1 + np.c_[np.cos(turn), np.sin(turn)]) / 2 * size]

@@ -13,6 +13,7 @@ from ..utils.findings import Findings
 from ..utils.folders import check_folder, new_folder
 from ..utils.progress import track
 from .report import RatedPhoto, write_ratings
+from .rois import RoiFrame
 from .targets import read_targets
 
 if TYPE_CHECKING:
@@ -28,13 +29,14 @@ def rate_photos(
     output: Path,
     gabrat_sigma: float,
     overwrite: bool,
+    roi_frame: RoiFrame | None = None,
 ) -> tuple[int, list[str], list[str]]:
     """Returns the number of targets, the source's faults, and an error for each unrated target."""
     inputs, findings = [src, *outlines, *filter(None, [options.images])], Findings()
     check_folder(output, overwrite, inputs, command="rate")
     with tempfile.TemporaryDirectory() as scratch:
         options = replace(options, scratch=Path(scratch))
-        given = read_targets(src, options, findings, outlines, boxes)
+        given = read_targets(src, options, findings, outlines, boxes, roi_frame)
         photos = [photo for photo in given if photo.targets]
         if not photos:
             findings.raise_faults()

@@ -11,11 +11,12 @@ from ..datasets.pieces import split_objects
 from ..datasets.readers import SourceOptions, read_source
 from ..errors import CamrankError
 from ..io.dataset import ANNOTATIONS, Sample
+from ..io.entries import printable
 from ..media.images import image_size, read_mask, require_fit
 from ..media.photos import find_photos
 from ..structures import rle
 from ..utils.findings import Findings
-from .rois import is_roi_file, pair_rois, read_rois, roi_files
+from .rois import RoiFrame, is_roi_file, pair_rois, read_rois, roi_files
 
 Box = tuple[float, ...]  # x0, y0, x1, y1
 
@@ -79,6 +80,7 @@ def read_targets(
     findings: Findings,
     outlines: Sequence[Path] = (),
     boxes: Sequence[Box] = (),
+    roi_frame: RoiFrame | None = None,
 ) -> Iterator[Outlined]:
     """Each photo that has targets. `outlines` and `boxes` are for a `src` that is one photo."""
     if not src.exists():
@@ -87,8 +89,8 @@ def read_targets(
     if outlines or boxes:
         if not is_photo:
             raise CamrankError(f"--box and --outline are for one photo, and {src} is not one")
-        targets = [target for file in outlines for target in _from_file(file, src)]
-        yield Outlined(src.name, src, targets + [Target(box=box) for box in boxes])
+        targets = [target for file in outlines for target in _from_file(file, src, roi_frame)]
+        yield Outlined(printable(src.name), src, targets + [Target(box=box) for box in boxes])
     elif is_photo:
         raise CamrankError(f"say what to rate in {src}: --box X0,Y0,X1,Y1 or --outline FILE")
     elif not (src / ANNOTATIONS).is_file() and (files := roi_files(src)):
@@ -98,7 +100,7 @@ def read_targets(
             targets = []
             for file in own:
                 with findings.collect():
-                    targets += _from_file(file, photo)
+                    targets += _from_file(file, photo, roi_frame)
             yield Outlined(_relative(photo, folder), photo, targets)
     else:
         dataset = read_source(src, options, findings)
@@ -110,14 +112,13 @@ def read_targets(
 
 def _relative(photo: Path, folder: Path) -> str:
     inside = photo != folder and photo.is_relative_to(folder)
-    return photo.relative_to(folder).as_posix() if inside else photo.name
+    return printable(photo.relative_to(folder).as_posix() if inside else photo.name)
 
 
-def _from_file(file: Path, photo: Path) -> list[Target]:
+def _from_file(file: Path, photo: Path, roi_frame: RoiFrame | None) -> list[Target]:
     if file.suffix.lower() in (".roi", ".zip"):
-        return [
-            Target(outline, None, name, fault) for name, outline, fault in read_rois(file, photo)
-        ]
+        regions = read_rois(file, photo, roi_frame)
+        return [Target(outline, None, name, fault) for name, outline, fault in regions]
     mask = read_mask(file)
     require_fit(str(file), mask.shape, photo, image_size(photo), resizable=False)
     return _from_mask(mask, file.name)
