@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from ..errors import CamrankError
-from .convert import AllowMissing, Images, NumRanks, RankMap, parse_rank_map
+from .convert import AllowMissing, Folder, Images, NumRanks, RankMap, parse_folders, parse_rank_map
 
 
 def command(
@@ -23,6 +23,7 @@ def command(
         Option(help="Where to save the contact sheet (.jpg or .png). Default: a temporary file."),
     ] = None,
     images: Images = None,
+    folder: Folder = None,
     rank_map: RankMap = None,
     num_ranks: NumRanks = None,
     allow_missing: AllowMissing = False,
@@ -39,7 +40,9 @@ def command(
         if sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
             raise CamrankError(f"{sheet}: the contact sheet must be a .jpg or .png file")
         claim_file(sheet, overwrite, dataset, mark=MARK.encode())
-    options = SourceOptions(images, parse_rank_map(rank_map), num_ranks, allow_missing)
+    options = SourceOptions(
+        images, parse_rank_map(rank_map), num_ranks, allow_missing, folders=parse_folders(folder)
+    )
     datasets, findings = audit(dataset, options)
     for path, found in datasets.items():
         print(f"{path}\n{summary(found)}\n")

@@ -18,6 +18,13 @@ RankMap = Annotated[
         help="Ranks for grey values, #rrggbb colours or COCO categories. 1 is the hardest.",
     ),
 ]
+Folder = Annotated[
+    list[str] | None,
+    Option(
+        metavar="ROLE=NAME",
+        help="What a folder of the source holds: image, mask, fixation, instance, rank, or ignore.",
+    ),
+]
 NumRanks = Annotated[int | None, Option(min=1, max=255, help="How many ranks there are (3).")]
 AllowMissing = Annotated[
     bool, Option("--allow-missing", help="A photo may lack a label file that others have.")
@@ -30,13 +37,14 @@ def command(
         Path | None,
         Argument(
             help="A folder with Imgs and GT, Fix, Instance or Rank; a COCO file; "
-            "or a prediction folder that you have reviewed."
+            "a folder of LabelMe, YOLO or VOC labels; or a reviewed prediction folder."
         ),
     ] = None,
     negatives: Annotated[
         list[Path] | None, Option(help="A folder of photos with nothing in them. May be repeated.")
     ] = None,
     images: Images = None,
+    folder: Folder = None,
     rank_map: RankMap = None,
     num_ranks: NumRanks = None,
     instances_from_masks: Annotated[
@@ -76,6 +84,7 @@ def command(
         resize_labels,
         white,
         crowds_as_objects,
+        parse_folders(folder),
     )
     dataset, warnings = convert(
         src,
@@ -90,6 +99,12 @@ def command(
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     print(f"{summary(dataset)}\nWrote {output}")
+
+
+def parse_folders(given: list[str] | None) -> dict[str, str]:
+    if not all("=" in pair.strip("=") for pair in given or ()):
+        raise CamrankError("--folder takes ROLE=NAME, as in rank=levels")
+    return {name: role for role, name in (pair.split("=", 1) for pair in given or ())}
 
 
 def parse_rank_map(given: list[str] | None) -> dict[str, int]:

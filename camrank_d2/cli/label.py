@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from ..errors import CamrankError
-from .convert import AllowMissing, Images, RankMap, parse_rank_map
+from .convert import AllowMissing, Folder, Images, RankMap, parse_folders, parse_rank_map
 
 CONTEXT = {"allow_extra_args": True}  # the files after the first in `--gaze *.csv`
 
@@ -89,6 +89,10 @@ def command(
             "instance, correct or timed_out. Repeat for each.",
         ),
     ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Read only the rows with this value. May be repeated."),
+    ] = None,
     time_unit: Annotated[
         str | None, Option(metavar="s|ms|us|ns", help="The unit of the onsets or times.")
     ] = None,
@@ -114,6 +118,7 @@ def command(
         str | None, Option(help="Of text files that are not Unicode, such as cp1252.")
     ] = None,
     images: Images = None,
+    folder: Folder = None,
     rank_map: RankMap = None,
     instances_from_masks: Annotated[
         bool, Option("--instances-from-masks", help="Guess instances where there is only a mask.")
@@ -155,6 +160,7 @@ def command(
         "display": Display.parse(placement, screen, origin, units),
         "options": LogOptions(
             columns=_parse_columns(column or []),
+            where=_parse_where(where or []),
             time_unit=time_unit,
             clock=clock,
             eye=eye,
@@ -165,7 +171,9 @@ def command(
             trust_positions=trust_positions,
             repeats=repeats,
         ),
-        "source_options": SourceOptions(images, parse_rank_map(rank_map), None, allow_missing),
+        "source_options": SourceOptions(
+            images, parse_rank_map(rank_map), None, allow_missing, folders=parse_folders(folder)
+        ),
         "instances_from_masks": instances_from_masks,
         "report": write_label_report,
         "overwrite": overwrite,
@@ -201,6 +209,16 @@ def _parse_limit(text: str | None) -> float | None:
     if not re.fullmatch(r"\d+(\.\d+)? ?m?s", text):
         raise CamrankError(f"--time-limit {text}: give it with its unit, as in 10s or 10000ms")
     return _ms(text)
+
+
+def _parse_where(given: list[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise CamrankError(f"--where {pair}: give COLUMN=VALUE, such as task=search")
+        where.setdefault(name, []).append(value)
+    return where
 
 
 def _parse_columns(given: list[str]) -> dict[str, str]:

@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ..errors import CamrankError
-from .convert import Images, RankMap, parse_rank_map
+from .convert import Folder, Images, RankMap, parse_folders, parse_rank_map
 from .model_options import Backbone, Device, Model, Overwrite, load_predictor
 
 
@@ -27,7 +27,12 @@ def command(
         list[Path] | None,
         typer.Option(metavar="FILE", help="A mask, .roi or RoiSet.zip for one photo."),
     ] = None,
+    roi_frame: Annotated[
+        Literal["shown", "stored"] | None,
+        typer.Option(help="Whether ROIs were drawn on photos turned by their EXIF, or unturned."),
+    ] = None,
     images: Images = None,
+    folder: Folder = None,
     rank_map: RankMap = None,
     resize_labels: Annotated[
         bool, typer.Option("--resize-labels", help="Scale label images to their photos.")
@@ -51,11 +56,12 @@ def command(
         parse_rank_map(rank_map),
         allow_missing=True,
         resize_labels=resize_labels,
+        folders=parse_folders(folder),
         as_targets=True,
     )
     load, boxes = partial(load_predictor, model, device, backbone), [*map(_box, box or ())]
     count, faults, errors = rate_photos(
-        load, src, options, outline or [], boxes, output, gabrat_sigma, overwrite
+        load, src, options, outline or [], boxes, output, gabrat_sigma, overwrite, roi_frame
     )
     for error in (*faults, *errors):
         typer.echo(f"error: {error}", err=True)

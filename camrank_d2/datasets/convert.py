@@ -61,7 +61,7 @@ def convert(
             )
         if not any(s.has_mask or s.fixation_file or s.fixation_points for s in samples):
             raise CamrankError(
-                f"{src} has no labelled images (in GT, Fix, Instance or Rank); "
+                f"{src} has no labelled images (in GT, Fix, Instance or Rank) or label files; "
                 "photos with nothing in them are given with --negatives"
             )
         info = dataset.info | ({"instances_derived_from": "masks"} if derived else {})

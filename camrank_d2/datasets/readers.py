@@ -1,6 +1,6 @@
 """Reading labelled images in the forms that people keep them in."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,17 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import CamrankError
-from ..io.dataset import ANNOTATIONS, Dataset, Sample, crowds_as_objects, load_dataset
+from ..io.dataset import ANNOTATIONS, Dataset, Sample, crowds_as_objects, load_dataset, parse_coco
 from ..media.images import image_size, read_grey, read_mask
 from ..media.label_values import White
-from ..media.photos import find_photos, fold
+from ..media.photos import find_photos, fold, images_under, walk
 from ..structures.ranks import DEFAULT_NUM_RANKS, rank_names
 from ..utils.findings import Findings
-from ..utils.folders import is_prediction_folder
+from ..utils.folders import common_folder, is_prediction_folder
 from ..utils.progress import track
 from . import label_images
 from .label_scaling import fitted, fitted_file
-from .layouts import find_folders, find_splits, pair_files, subfolders
+from .layouts import FOLDER_NAMES, find_folders, find_splits, pair_files, subfolders, unused_folders
+from .outline_files import as_coco, is_outline_file
 from .reviewed import read_reviewed
 
 
@@ -31,6 +32,7 @@ class SourceOptions:
     resize_labels: bool = False  # scale labels to their photos
     white: White | None = None  # what 255 means beside small numbers, where a file does not show it
     crowds_as_objects: bool = False
+    folders: Mapping[str, str] = field(default_factory=dict)  # roles, by the folders' names
     as_targets: bool = False  # as `load_dataset` has it
     scratch: Path | None = None  # for the labels and frames that have to be written anew
 
@@ -38,7 +40,7 @@ class SourceOptions:
 def read_source(
     src: Path, options: SourceOptions | None = None, findings: Findings | None = None
 ) -> Dataset:
-    """Label folders, a COCO file, a dataset or reviewed predictions. No file is copied.
+    """Label folders or files, a COCO file, a dataset or reviewed predictions. No file is copied.
 
     With `findings`, an image with a fault is recorded and left out, not raised.
     """
@@ -47,7 +49,7 @@ def read_source(
         raise CamrankError(f"{src}: no such file or folder")
     if is_prediction_folder(src):
         dataset = read_reviewed(src, options.images, options.scratch, found)
-    elif coco_file := _coco_file(src):
+    elif coco_file := _coco_file(src, options):
         dataset = load_dataset(
             coco_file,
             images=options.images,
@@ -55,10 +57,6 @@ def read_source(
             findings=found,
             as_targets=options.as_targets,
         )
-        if options.num_ranks and 0 < len(dataset.rank_names) != options.num_ranks:
-            if options.num_ranks < len(dataset.rank_names):
-                raise CamrankError(f"{coco_file} has more ranks than --num-ranks allows")
-            dataset = replace(dataset, rank_names=rank_names(options.num_ranks))
         if options.crowds_as_objects:
             dataset = crowds_as_objects(dataset)
         if options.resize_labels or options.white:
@@ -66,19 +64,37 @@ def read_source(
             dataset = replace(dataset, samples=tuple(samples))
     else:
         dataset = _read_folders(src, options, found)
+    if options.num_ranks and 0 < len(dataset.rank_names) != options.num_ranks:
+        if options.num_ranks < len(dataset.rank_names):
+            raise CamrankError(f"{src} has more ranks than --num-ranks allows")
+        dataset = replace(dataset, rank_names=rank_names(options.num_ranks))
+    is_ours = is_prediction_folder(src) or "camrank_format" in dataset.info
+    if dataset.samples and not is_ours and not found.faults and all(map(_is_bare, dataset.samples)):
+        raise CamrankError(
+            f"{src} marks no object in any photo. If the export lost its masks, export it again; "
+            "if the photos show nothing, give their folder to `camrank convert --negatives`"
+        )
     if findings is None:
         found.raise_faults()
     return dataset
 
 
-def _coco_file(src: Path) -> Path | None:
+def _is_bare(sample: Sample) -> bool:
+    return sample.annotations == () and not (sample.fixation_file or sample.fixation_points)
+
+
+def _coco_file(src: Path, options: SourceOptions) -> Path | None:
     if src.is_file():
+        if is_outline_file(src) or src.suffix.lower() in (".yaml", ".yml"):
+            raise CamrankError(f"{src} is not the whole set; give its folder, {src.parent}")
         return src
     if (src / ANNOTATIONS).is_file():
         return src / ANNOTATIONS
-    if set(find_folders(src)) - {"image"}:
+    if set(find_folders(src, options.folders)) - {"image"}:
         return None
     files = [*src.glob("[!.]*.json"), *src.glob("annotations/[!.]*.json")]
+    if any(map(is_outline_file, files)):
+        return None
     if len(files) > 1:
         raise CamrankError(f"{src} holds several JSON files; name one, such as {min(files)}")
     return files[0] if files else None
@@ -107,11 +123,13 @@ def _with_fixation(sample: Sample, file: Path, options: SourceOptions) -> Sample
     return replace(sample, fixation_file=file)
 
 
-def _photo_folder(src: Path, folders: dict[str, Path]) -> Path:
+def _photo_folder(src: Path, folders: dict[str, Path], has_outline_files: bool) -> Path:
     if "image" not in folders:
         inner = [str(folder) for folder in subfolders(src) if "image" in find_folders(folder)]
         if inner:
             raise CamrankError(f"{src} holds whole sets; give one at a time: {', '.join(inner)}")
+        if has_outline_files:
+            return src
         raise CamrankError(
             f"{src} has no COCO file and no photo folder (Imgs, Image or images); "
             "name the photos with --images, or convert photos of nothing with --negatives"
@@ -123,17 +141,29 @@ def _photo_folder(src: Path, folders: dict[str, Path]) -> Path:
 
 
 def _read_folders(src: Path, options: SourceOptions, findings: Findings) -> Dataset:
-    folders = find_folders(src)
-    photo_folder = options.images or _photo_folder(src, folders)
+    folders = find_folders(src, options.folders)
+    outlines = []
+    if set(folders) <= {"image"}:
+        outlines = [here / name for here, names in walk(src) for name in sorted(names)]
+        outlines = list(filter(is_outline_file, outlines))
+    photo_folder = options.images or _photo_folder(src, folders, bool(outlines))
+    used = (photo_folder, *folders.values(), *(src / name for name in options.folders))
     folders.pop("image", None)
     if any(f.resolve().is_relative_to(photo_folder.resolve()) for f in folders.values()):
         raise CamrankError(f"{photo_folder} holds the labels too; give the photos their own folder")
+    photos = find_photos([photo_folder])
+    paths = [path for _, path in photos]
+    if len(folders) < len(FOLDER_NAMES) - 1 and photo_folder.resolve() != src.resolve():
+        _refuse_unused(src, used, paths, photo_folder)
+    if outlines and (
+        dataset := _read_outlines(src, outlines, paths, photo_folder, options, findings)
+    ):
+        return dataset
     if options.rank_map and "rank" not in folders:
         raise CamrankError(f"--rank-map is given, but {src} has no Rank folder")
-    photos = find_photos([photo_folder])
     pairs = {}
     for role, folder in folders.items():
-        pairs[role], spare = pair_files([p for _, p in photos], photo_folder, folder, findings)
+        pairs[role], spare = pair_files(paths, photo_folder, images_under(folder), folder, findings)
         if not options.images:  # one label folder may serve several splits
             findings.faults += (f"{file} has no photo in {photo_folder}" for file in spare)
 
@@ -159,6 +189,51 @@ def _read_folders(src: Path, options: SourceOptions, findings: Findings) -> Data
         return Dataset(src, tuple(samples))
     info = {} if "instance" in folders else {"instances_derived_from": "rank images"}
     return Dataset(src, tuple(samples), rank_names(reader.num_ranks), info)
+
+
+def _refuse_unused(src: Path, used: Sequence[Path], photos: list[Path], photo_folder: Path) -> None:
+    """Images that pair with the photos are labels, which must not be lost to a folder's name."""
+    for folder in unused_folders(src, {folder.resolve() for folder in used}):
+        if pair_files(photos, photo_folder, images_under(folder), folder, Findings())[0]:
+            name = folder.relative_to(src)
+            raise CamrankError(
+                f"{folder} holds images that pair with the photos. Say what they are with "
+                f"--folder ROLE={name}, where ROLE is mask, fixation, instance, rank or ignore"
+            )
+
+
+def _read_outlines(
+    src: Path,
+    files: list[Path],
+    photos: list[Path],
+    photo_folder: Path,
+    options: SourceOptions,
+    findings: Findings,
+) -> Dataset | None:
+    """None if the files are not about these photos."""
+    # YOLO keeps the labels of images/train in labels/train.
+    files = [file for file in files if photo_folder.name in file.relative_to(src).parts] or files
+    pairs, spare = pair_files(
+        photos, photo_folder, files, common_folder(f.parent for f in files), findings
+    )
+    if not pairs:
+        return None
+    if not options.images:
+        findings.faults += (
+            f"{f} has no photo in {photo_folder}" for f in spare if f.stat().st_size
+        )
+    if not options.allow_missing:
+        findings.faults += (
+            f"{photo} has no label file; add one, with no object if it shows nothing, "
+            "or pass --allow-missing"
+            for photo in photos
+            if photo not in pairs
+        )
+    kept = [p for p in photos if pairs.get(p) or (options.allow_missing and p not in pairs)]
+    content = as_coco(src, [(photo, pairs.get(photo)) for photo in kept], findings)
+    if not content["images"]:
+        return Dataset(src, ())
+    return parse_coco(content, src, None, options.rank_map, findings, options.as_targets)
 
 
 class _Reader:

@@ -152,12 +152,10 @@ def load_dataset(
     if not path.is_file():
         remedy = "make one with `camrank convert`" if root.is_dir() else "there is no such folder"
         raise CamrankError(f"{root} is not a dataset (it has no {ANNOTATIONS}); {remedy}")
-    content = coco.read_json(path)
-    if not annotations and isinstance(content, dict):
-        content.pop("annotations", None)
     found = findings or Findings()
+    content = coco.read_json(path)
     try:
-        dataset = _parse(content, path, images, rank_map or {}, found, as_targets)
+        dataset = parse_coco(content, path, images, rank_map or {}, found, as_targets, annotations)
     except CamrankError as error:
         raise CamrankError(f"{path}: {error}") from error
     if findings is None:
@@ -227,14 +225,16 @@ def _image_entry(sample: Sample, root: Path) -> coco.Entry:
     return sample.extra | entry
 
 
-def _parse(
+def parse_coco(
     content: Any,
     path: Path,
     images: Path | None,
     rank_map: Mapping[str, int],
     found: Findings,
     as_targets: bool,
+    annotations: bool = True,
 ) -> Dataset:
+    """`path` is the COCO file, or else the folder whose labels the `content` was made from."""
     if not isinstance(content, dict) or "images" not in content:
         raise CamrankError('not a COCO dataset: it has no "images"')
     info = content["info"] if isinstance(content.get("info"), dict) else {}
@@ -248,9 +248,10 @@ def _parse(
     if not listed:
         raise CamrankError("it lists no images")
     categories, rank_names = _categories(coco.entries(content, "categories"), rank_map)
-    exact = version and not images  # our own paths need no search
+    root = path if path.is_dir() else path.parent
+    exact = path.is_dir() or (version and not images)  # our own paths need no search
     photos = {} if exact else locate_photos(path, _file_names(listed), images)
-    labelled = content.get("annotations") is not None
+    labelled = annotations and content.get("annotations") is not None
 
     samples: dict[int | str, Sample] = {}
     faulty: set[int | str] = set()
@@ -262,12 +263,14 @@ def _parse(
             if repeated:
                 raise CamrankError(f"another image has the same id, {key}")
             name = coco.file_name(entry, "file_name")
-            image = path.parent / name if exact else photos[name]
-            samples[key] = _sample(entry, path.parent, image, labelled)
+            image = root / name if exact else photos[name]
+            samples[key] = _sample(entry, root, image, labelled)
             faulty.remove(key)
 
     objects: dict[int | str, list[Annotation]] = {key: [] for key in samples}
-    for position, entry in enumerate(coco.entries(content, "annotations"), 1):
+    for position, entry in enumerate(
+        coco.entries(content, "annotations") if annotations else (), 1
+    ):
         with found.collect(f"{path}: annotation {position} (id {entry.get('id')})"):
             key = coco.identifier(entry, "image_id")
             if key not in samples and key not in faulty:
@@ -291,8 +294,9 @@ def _parse(
         if key not in faulty
     ]
     others = _others(content, _FILE_KEYS)
-    ranks_by_id = {key: rank for key, (rank, _) in categories.items()}
-    dataset = Dataset(path.parent, _named(kept), rank_names, info, others, ranks_by_id)
+    parents = _unused_parents(content)
+    ranks_by_id = {key: rank for key, (rank, _) in categories.items() if key not in parents}
+    dataset = Dataset(root, _named(kept), rank_names, info, others, ranks_by_id)
     # CVAT marks every brush mask as a crowd. Nobody labels crowds and nothing else.
     all_crowds = all(annotation.crowd for group in objects.values() for annotation in group)
     return crowds_as_objects(dataset) if all_crowds else dataset
@@ -322,6 +326,20 @@ def _categories(
         raise CamrankError(f"--rank-map names {', '.join(unknown)}; the categories are {have}")
     defaults = ranks.rank_names(max((rank or 0 for rank, _ in categories.values()), default=0))
     return categories, tuple(names.get(rank) or name for rank, name in enumerate(defaults, 1))
+
+
+def _unused_parents(content: coco.Entry) -> set[int | str]:
+    """Roboflow lists the supercategory as a category too."""
+    listed = coco.entries(content, "categories")
+    above = [(entry.get("supercategory"), entry.get("id")) for entry in listed]
+    parents = [
+        entry
+        for entry in listed
+        if any(name and name == entry.get("name") and key != entry["id"] for name, key in above)
+        and entry.get("supercategory") != entry["name"]
+    ]
+    used = parents and {str(a.get("category_id")) for a in coco.entries(content, "annotations")}
+    return {coco.identifier(entry, "id") for entry in parents if str(entry["id"]) not in used}
 
 
 def _file_names(listed: list[coco.Entry]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Writes a generated study of a million fixations: python tests/gaze/million.py FOLDER [FORMAT...]
+"""Writes a generated study of a million fixations: million.py FOLDER [FORMAT...]
 
 2,280 images of 800x600 (as many as CAM-FR has), three instances in each, 20 observers.
 FOLDER/source has the images; FOLDER/<format> has the gaze.
@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import vendors
 from PIL import Image
+from support import vendors
 
 IMAGES, OBSERVERS, LOOKS, SIZE = 2280, 20, 22, (800, 600)
 

@@ -112,6 +112,57 @@ def test_a_jspsych_file_for_each_observer(label):
     assert label(*files, **LIMIT) == MEANT
 
 
+@pytest.mark.parametrize("cross", ["null", "500"])
+@pytest.mark.parametrize("repeats", [None, "first", "all"])
+def test_the_screens_of_one_trial_stop_it_until_rows_are_chosen(label, cross, repeats):
+    content = "subject,photo,rt,trial_type,trial_index\n"
+    for n, (who, image, time) in enumerate(ROWS):
+        content += f"{who},{image},{cross},html,{2 * n}\n"
+        content += f"{who},{image},{time * 1000 if time else 'null'},canvas,{2 * n + 1}\n"
+    known = {"columns": {"image": "photo"}, "repeats": repeats, **LIMIT}
+    with pytest.raises(CamrankError, match="line 3.*'html', 'canvas'.*--where"):
+        label(content, **known)
+    assert label(content, where={"Trial Type": ["Canvas", "other"]}, **known) == MEANT
+    with pytest.raises(CamrankError, match="choose from 'canvas', 'html'"):
+        label(content, where={"trial_type": ["canvass"]}, **known)
+    with pytest.raises(CamrankError, match="has no column 'task'"):
+        label(content, where={"task": ["canvas"]}, **known)
+
+
+def test_gorilla(camrank, targets, tmp_path):
+    content = "Event Index,Participant Private ID,Trial Number,Zone Type,Reaction Time,Correct,"
+    content += "Timed Out,picture\n1,ann,BEGIN TASK,,,0,,\n2,ann,1,continue_button,5200,0,,\n"
+    for n, (who, image, time) in enumerate(ROWS):
+        content += f"3,{who},{n},fixation,1200,0,,{image}.png\n"
+        ending = f"{time * 1000},1," if time else "10000,0,1"
+        content += f"4,{who},{n},response_keyboard,{ending},{image}.png\n"
+    (file := tmp_path / "a.csv").write_text(content + "END OF FILE\n")
+    run = ("label", targets, "--times", file, "--output", tmp_path / "out")
+    assert "--where COLUMN=VALUE" in camrank(*run)[1]
+    assert camrank(*run, "--where", "Zone Type=response_keyboard")[0] == 0
+    assert timed(tmp_path / "out") == MEANT
+
+
+def test_opensesame_leaves_correct_undefined(label):
+    rows = (f"undefined,undefined,{image},{1000 * (t or 10)},{who}\n" for who, image, t in ROWS)
+    content = "accuracy,correct,image,response_time,subject_nr\n" + "".join(rows)
+    assert label(content, **LIMIT) == MEANT
+
+
+def test_psychopy_s_aborted_runs_and_a_person_who_never_answered(label):
+    known = {"columns": {"time": "key.rt"}, "cuts_ms": [3000], **LIMIT}
+    answered = "image,key.keys,key.rt,frameRate\na,space,2,60\nb,space,4,60\n"
+    silent = "image,key.keys,frameRate\na,None,60\nb,None,60\n"
+    aborted = ("\ufeff\n", "", "welcome.started,frameRate\n0.1,60\n", "image,key.rt,frameRate\n")
+    assert [row[1] for row in label(*aborted, answered, silent, **known)] == [6, 7, None, None]
+    assert "left out: 'p0', 'p1', 'p2', 'p3'" in label.notes
+    for other in (answered.replace("key.", "key_2."), answered.replace("image", "photo")):
+        with pytest.raises(CamrankError, match="p1.csv has no column"):
+            label(answered, other, **known)
+    with pytest.raises(CamrankError, match="no row that names an image has a correct response"):
+        label(silent, **known)
+
+
 def test_psychopy_s_lists_of_clicks(label):
     """The square's centre is at (-25, 15) px from the image's, which is 0.5 screens high."""
     hit, miss = (-25 / 120, 15 / 120), (0.1, 0.1)
@@ -156,7 +207,9 @@ def test_a_wrong_response_is_a_lower_bound(label):
 
 def test_repeat_showings(label):
     assert label(PLAIN + "ann,a,0.5\n", **LIMIT) == MEANT and "1 repeat showings" in label.notes
-    assert label(HEAD + "ann,a,2\nann,a,\n")[0][1] == 2  # shown again as feedback
+    with pytest.raises(CamrankError, match="line 3.*--where.*--repeats first"):
+        label(HEAD + "ann,a,2\nann,a,\n")
+    assert label(HEAD + "ann,a,2\nann,a,\n", repeats="first")[0][1] == 2
     anonymous = "image,rt_s\n" + "".join(f"{image},{time or ''}\n" for _, image, time in ROWS)
     with pytest.raises(CamrankError, match="--column observer=NAME"):
         label(anonymous, **LIMIT)

@@ -1,12 +1,17 @@
 """Checking that a sheet has the columns that labels need, and picking them out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
 from ...errors import CamrankError
+from ...media.photos import fold
 from .headers import MS_PER_UNIT, PIXELS, unit_name
 from .options import LogOptions
-from .sheets import Sheet
+from .sheets import Rows, Sheet
+
+
+class IncompleteTable(CamrankError):
+    """It lacks columns or rows, as the file of an aborted run does."""
 
 
 def check_columns(
@@ -14,13 +19,15 @@ def check_columns(
 ) -> None:
     header = sheet.header
     names = [name.strip()[:40] for name in header.names if name.strip()]
+    if not names:
+        raise IncompleteTable(f"{sheet.source} is empty; export it again")
     listed = ", ".join(names[:60]) + ", ..." * (len(names) > 60)
-    for role, name in options.columns.items():
-        if role not in header.matches:
-            raise CamrankError(f"{sheet.source} has no column {name!r}. It has: {listed}")
+    absent = [name for role, name in options.columns.items() if role not in header.matches]
+    for name in absent + [name for name in options.where if header.column(name) is None]:
+        raise IncompleteTable(f"{sheet.source} has no column {name!r}. It has: {listed}")
     if missing := [role for role in needed if role not in header.matches]:
         remedy = "pass " + " ".join(f"--column {role}=NAME" for role in missing) + other_remedy
-        raise CamrankError(
+        raise IncompleteTable(
             f"{sheet.source} has no column for {', '.join(missing)}; {remedy}. It has: {listed}"
         )
     for role, columns in header.matches.items():
@@ -48,6 +55,31 @@ def ms_per_unit(sheet: Sheet, role: str, clock: str, options: LogOptions) -> flo
             "pass --time-unit with s, ms, us or ns"
         )
     return MS_PER_UNIT[unit]
+
+
+def chosen_rows(sheet: Sheet, options: LogOptions) -> Rows:
+    """Those that have, in each column that --where names, one of the values given for it."""
+    rows = sheet.rows
+    for name, values in options.where.items():
+        if (column := sheet.header.column(name)) is not None:
+            rows = _with_value(rows, column, values, f"{sheet.source} has no row with that {name}")
+    return rows
+
+
+def _with_value(rows: Rows, column: int, values: Sequence[str], fault: str) -> Rows:
+    wanted, seen = {fold(value.strip()) for value in values}, set()
+    for line, cells in rows:
+        seen.add(value := fold(cell(cells, column).strip()))
+        if value in wanted:
+            yield line, cells
+    if not wanted & seen:
+        raise IncompleteTable(f"{fault}; --where can choose from {some(sorted(seen), 12)}")
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """A few names for a message."""
+    names = list(names)
+    return ", ".join(repr(name[:80]) for name in names[:most]) + ", ..." * (len(names) > most)
 
 
 def picked_rows(sheet: Sheet) -> Iterator[tuple[int, Sequence[str]]]:

@@ -41,6 +41,13 @@ class Header:
     def name(self, role: str) -> str:
         return self.names[self.matches[role][0]].strip()
 
+    def column(self, name: str) -> int | None:
+        """By its own spelling, or else whatever the case and punctuation."""
+        for spell in (str.strip, _key):
+            if spell(name) in (names := [*map(spell, self.names)]):
+                return names.index(spell(name))
+        return None
+
     def unit(self, role: str) -> str:
         return split_name(self.name(role))[1] or self.format.units.get(role, "")
 

@@ -1,7 +1,7 @@
 """A study's files as one frame of rows, each about an observer and one of the dataset's images."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ...errors import CamrankError
 from ...io.dataset import Sample
 from ...media.photos import fold, unique_names
 from ...utils.progress import track
+from .columns import IncompleteTable, chosen_rows, some
 from .headers import TableKind
 from .options import LogOptions
 from .sheets import SUFFIXES, Sheet, read_sheets
@@ -78,12 +79,6 @@ class Log:
         return f"{file}, observer{'s' * (len(names) > 1)} {some(names, 12)}"
 
 
-def some(names: Iterable[str], most: int = 3) -> str:
-    """A few names for a message."""
-    names = list(names)
-    return ", ".join(repr(name[:80]) for name in names[:most]) + ", ..." * (len(names) > most)
-
-
 def find_logs(paths: Sequence[Path], what: str) -> list[Path]:
     """The files, and the tables at any depth in the folders, each once."""
     files: dict[Path, Path] = {}
@@ -120,15 +115,15 @@ def named_sheets(
             raise CamrankError(f"--column {role}=...: the roles are {', '.join(kind.roles)}")
     for file, stem in track(list(zip(files, unique_names(files), strict=True)), "Reading tables"):
         for sheet in read_sheets(file, kind, options):
-            yield sheet, f"{stem} {sheet.title}".strip()
+            yield replace(sheet, rows=chosen_rows(sheet, options)), f"{stem} {sheet.title}".strip()
 
 
 def who_saw_what(table: Table, image: np.ndarray, default_observer: str) -> dict[str, np.ndarray]:
     """The (N,) line, observer and image of each row."""
     if not len(table):
-        raise CamrankError(f"{table.source} has no rows below its header; export it again")
+        raise IncompleteTable(f"{table.source} has no rows below its header; export it again")
     if (image == "").all():
-        raise CamrankError(f"{table.source}: no row names an image; check --column image=NAME")
+        raise IncompleteTable(f"{table.source}: no row names an image; check --column image=NAME")
     table.refuse(
         recode(image, _UNDECODED.search).astype(bool),
         "the image's name is not UTF-8; pass --encoding, such as --encoding cp1252",

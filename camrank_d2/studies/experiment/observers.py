@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...errors import CamrankError
 from ...media.photos import fold
-from .log import some
+from .columns import some
 
 _NO_COINCIDENCE = 8  # distinct values that two people do not share by chance
 

@@ -17,6 +17,7 @@ _CHOICES = {
 @dataclass(frozen=True)
 class LogOptions:
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> column name
+    where: Mapping[str, Sequence[str]] = field(default_factory=dict)  # column -> values of its rows
     time_unit: str | None = None  # s, ms, us or ns
     clock: str | None = None  # what times count from, where a file has no stimulus onset
     eye: str = "both"

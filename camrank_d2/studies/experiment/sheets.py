@@ -45,8 +45,6 @@ def read_sheets(path: Path, kind: TableKind, options: LogOptions) -> Iterator[Sh
     """A text file's one table, or every sheet of a workbook that has the columns of data."""
     with path.open("rb") as file:
         start = file.read(4096)
-    if not start:
-        raise CamrankError(f"{path} is empty; export it again")
     for mark, remedy in _NOT_TABLES.items():
         if re.search(mark, start):
             raise CamrankError(f"{path} is {remedy}")
@@ -72,6 +70,8 @@ def _text_sheet(
         for delimiter in _DELIMITERS
         if delimiter in line and len(line) < csv.field_size_limit() and "\0" not in line
     ]
+    if not "".join(top).strip():
+        return Sheet(source, "", kind.header([], options.columns), [], iter(()))
     if not splits:
         raise CamrankError(f"{source} is not a table; save the data as CSV, TSV or xlsx")
     best, header = _best_header([cells for *_, cells in splits], kind, options)

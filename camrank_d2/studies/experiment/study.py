@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...io.dataset import Sample
-from .log import Log, some
+from .columns import some
+from .log import Log
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...errors import CamrankError
-from ..experiment.log import Log, some
+from ..experiment.columns import some
+from ..experiment.log import Log
 from ..experiment.table import changes
 
 _PACE_MS = (35, 30_000)  # the median time from one fixation to the next

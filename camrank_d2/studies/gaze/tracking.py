@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..experiment.log import some
+from ..experiment.columns import some
 from ..experiment.observers import copied, without_named
 from ..experiment.options import LogOptions
 

@@ -12,7 +12,8 @@ from ...io.dataset import Dataset
 from ...utils.tables import write_csv
 from ..experiment import Display, LogOptions, Summary
 from ..experiment.agreement import split_half
-from ..experiment.log import find_logs, some
+from ..experiment.columns import some
+from ..experiment.log import find_logs
 from ..experiment.output import file_name, labelling, write_ranked
 from ..experiment.scale import TIMES, asked_scale, settle_scale
 from .trials import read_trials

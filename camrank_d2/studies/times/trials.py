@@ -11,13 +11,14 @@ from ...io.dataset import Sample
 from ...structures import rle
 from ...utils.progress import track
 from ..experiment import Display, LogOptions
+from ..experiment.columns import some
 from ..experiment.geometry import on_instance, place
-from ..experiment.log import Log, some
+from ..experiment.log import Log
 from ..experiment.observers import copied, without_named
 from ..experiment.scale import RankScale
 from ..experiment.study import Study
 from ..experiment.table import changes, last_number
-from .responses import read_responses
+from .responses import CHOOSE_ROWS, read_responses
 from .survival import Searches
 from .timing import check_times, with_limit
 
@@ -76,6 +77,7 @@ def _showings(log: Log, rows: pd.DataFrame, repeats: str | None, notes: list[str
     rows = rows.assign(
         object=rows["instance"].fillna(0), order=last_number(rows["trial"].to_numpy())
     )
+    rows["position"] = rows.groupby(["source", "observer"]).cumcount()
     pair = ["observer", "sample", "object"]
     rows = rows.sort_values([*pair, "source", "order"], kind="stable")
     unfinished = (rows["has_positions"] | rows["wrong"]) & ~rows["timed_out"]
@@ -85,6 +87,7 @@ def _showings(log: Log, rows: pd.DataFrame, repeats: str | None, notes: list[str
     same = ~changes(*(rows[name].to_numpy() for name in (*pair, "source", "trial")))
     rows["showing"] = (~(same & later & unfinished.shift(fill_value=False))).cumsum()
     again = rows["showing"] != rows.groupby(pair)["showing"].transform("min")
+    _refuse_screens(log, rows, pair, repeats)
     if repeats == "all" or not again.any():
         return rows
     if repeats is None and (unclear := rows[again & rows["anonymous"]]).size:
@@ -99,6 +102,25 @@ def _showings(log: Log, rows: pd.DataFrame, repeats: str | None, notes: list[str
         "left out. --repeats all counts them."
     )
     return rows[~again]
+
+
+def _refuse_screens(log: Log, rows: pd.DataFrame, pair: list[str], repeats: str | None) -> None:
+    """A fixation cross or feedback may carry its trial's image, and so pass for a response."""
+    above = rows.groupby([*pair, "source"])[["position", "showing", "screen", "time"]].shift()
+    new_showing, new_screen = (rows[name] != above[name] for name in ("showing", "screen"))
+    doubtful = new_showing & (repeats is None) | new_screen & (new_showing | rows["wrong"])
+    doubtful &= rows["position"] == above["position"] + 1
+    doubtful &= rows["time"].fillna(0) != above["time"].fillna(0)
+    if doubtful.any():
+        row = rows[doubtful].iloc[0]
+        screens = (above["screen"][doubtful].iloc[0], row["screen"])
+        found = f"{log.place(row)}: {some([row['image']])} is in consecutive rows"
+        if screens[0] != screens[1]:
+            raise CamrankError(f"{found}, of the kinds {some(screens)}; {CHOOSE_ROWS}")
+        raise CamrankError(
+            f"{found}. If they are the screens of one trial, {CHOOSE_ROWS}. If not, pass "
+            f"{'--column observer=NAME, or ' * bool(row['anonymous'])}--repeats first or all"
+        )
 
 
 def _remark(rows: pd.DataFrame, notes: list[str]) -> None:
