@@ -1,7 +1,7 @@
 """Split-half agreement: would other observers have given the same ranks?"""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,33 @@ from .scale import RankScale
 SPLITS = 25
 
 
-class Detections(Protocol):
-    """Each observer's result on each of N instances."""
+@dataclass(frozen=True)
+class Detections(ABC):
+    """An entry for each instance and each showing of its image."""
+
+    instance: np.ndarray  # (M,) 0..count-1
+    observer: np.ndarray  # (M,) the study's number
+    time_ms: np.ndarray  # (M,)
+    found: np.ndarray  # (M,) bool
+    count: int
 
     def among(self, chosen: np.ndarray) -> "Detections":
         """Only the observers that the (observers,) bool array marks."""
+        keep = chosen[self.observer]
+        columns = (self.instance, self.observer, self.time_ms, self.found)
+        instance, observer, time_ms, found = (column[keep] for column in columns)
+        return type(self)(instance, observer, time_ms, found, self.count)
 
     def viewers(self) -> np.ndarray:
-        """(N,) how many saw each instance."""
+        """(count,) how many showings each instance had."""
+        return np.bincount(self.instance, minlength=self.count)
 
+    def finders(self) -> np.ndarray:
+        return np.bincount(self.instance[self.found], minlength=self.count)
+
+    @abstractmethod
     def delays(self) -> np.ndarray:
-        """(N,) ms; NaN for one that too few found."""
+        """(count,) ms; NaN for one that too few found."""
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,16 @@
 """People's mean search time for each object, when some searches ended before it was found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from ..experiment.agreement import Detections
 from ..experiment.table import changes
 
 
-@dataclass(frozen=True)
-class Searches:
-    """An entry for each object and showing: by object, then time, with finds first at a tie."""
-
-    instance: np.ndarray  # (M,) 0..count-1
-    observer: np.ndarray  # (M,) the study's number
-    time_ms: np.ndarray  # (M,) a lower bound where it was not found
-    found: np.ndarray  # (M,) bool
-    count: int
+class Searches(Detections):
+    """By object, then time, with finds first at a tie. Unfound, a time is a lower bound."""
 
     @classmethod
     def gather(cls, objects: Sequence[np.ndarray]) -> "Searches":
@@ -27,19 +20,6 @@ class Searches:
         order = np.lexsort((-found, time, instance))
         who, finds = observer[order].astype(int), found[order].astype(bool)
         return cls(instance[order], who, time[order], finds, len(objects))
-
-    def among(self, chosen: np.ndarray) -> "Searches":
-        """Only the observers that the (observers,) bool array marks."""
-        keep = chosen[self.observer]
-        instance, observer = self.instance[keep], self.observer[keep]
-        return Searches(instance, observer, self.time_ms[keep], self.found[keep], self.count)
-
-    def viewers(self) -> np.ndarray:
-        """(count,) how many showings each object had."""
-        return np.bincount(self.instance, minlength=self.count)
-
-    def finders(self) -> np.ndarray:
-        return np.bincount(self.instance[self.found], minlength=self.count)
 
     def means(self) -> np.ndarray:
         """(count,) ms: the area under the Kaplan-Meier curve, up to the object's longest search.
