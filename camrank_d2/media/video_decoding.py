@@ -1,5 +1,6 @@
 """Decoding a video with FFmpeg: every sound frame with its time, and an error if any is lost."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ _FORMATS = {"format_whitelist": "mov,avi,matroska,mpegts,mpeg,asf"}
 _JUMP_S = 10  # in an MPEG stream, a longer gap is the start of another clip
 _ASF_BYTES = re.compile(rb"\xa1\xdc\xab\x8c\x47\xa9\xcf\x11.{32}(.{8})", re.DOTALL)
 _MATROSKA_BYTES = re.compile(rb"\x18\x53\x80\x67\x01(\0.{6})", re.DOTALL)
+# Our errors name the file, and FFmpeg's own lines do not.
+logging.getLogger("libav").addHandler(logging.NullHandler())
 
 
 class Video:

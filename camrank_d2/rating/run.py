@@ -50,9 +50,9 @@ def rate_photos(
             for one in track(photos, "Rating"):
                 try:
                     pixels = read_photo(one.photo)
-                    yield RatedPhoto(
-                        one, pixels, rate(predictor, pixels, one.targets, gabrat_sigma)
-                    )
+                    ratings = rate(predictor, pixels, one.targets, gabrat_sigma)
+                    # Its pictures are named after it, and a page's links must be UTF-8.
+                    yield RatedPhoto(one._replace(photo=Path(one.file_name)), pixels, ratings)
                 except (CamrankError, OSError) as error:
                     yield RatedPhoto(one, error=str(error))
 
