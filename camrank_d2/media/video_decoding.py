@@ -65,7 +65,7 @@ class Video:
         """On one clock, though joined clips each have their own. The last flushes the decoder."""
         tick = self.stream.time_base
         is_mpeg, jump = self.format.startswith("mpeg"), _JUMP_S / tick
-        last, shift, end, last_byte, file_end_s = None, 0, 0, 0, 0.0
+        last, shift, end, file_end_s, last_byte, video_byte = None, 0, 0, 0.0, 0, 0
         for packet in self.container.demux():
             if is_mpeg and packet.pts and packet.dts and abs(packet.pts - packet.dts) > jump:
                 packet.pts = None  # FFmpeg has guessed it from the next clip
@@ -73,6 +73,7 @@ class Video:
             if stamp is not None and packet.stream.type in ("video", "audio"):
                 packet_end = stamp + (packet.duration or 0)
                 file_end_s = max(file_end_s, float(packet_end * packet.time_base))
+                last_byte = max(last_byte, (packet.pos or 0) + packet.size)
             if packet.stream is not self.stream:
                 continue
             if packet.is_corrupt and not is_mpeg:  # there, a join sets the flag too
@@ -86,10 +87,12 @@ class Video:
             if stamp is not None:
                 packet.pts = None if packet.pts is None else packet.pts + shift
                 end = max(end, stamp + shift + (packet.duration or round(1 / self.rate / tick)))
-                last_byte = (packet.pos or 0) + packet.size
+                video_byte = (packet.pos or 0) + packet.size
             yield packet
-        if not is_mpeg:  # which does not record its length
-            self._check_length(float(end * tick), file_end_s, last_byte)
+        if not is_mpeg:
+            self._check_length(float(end * tick), file_end_s, video_byte)
+        elif last_byte < 0.9 * self.path.stat().st_size - 2**13:  # it declares no length
+            self._faults.append("its last part holds no frames")
 
     def _check_length(self, end_s: float, file_end_s: float, last_byte: int) -> None:
         with self.path.open("rb") as file:

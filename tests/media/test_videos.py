@@ -132,6 +132,14 @@ def test_joined_clips_are_read_as_one(tmp_path, name, codec, starts):
         np.testing.assert_array_equal(read_pixels(path, facts["frame_time_s"]), pixels)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("a.mts", "libx264"), ("a.mpg", "mpeg2video")])
+def test_an_mpeg_stream_whose_end_is_wiped(tmp_path, name, codec):
+    path = video(tmp_path / name, STEPS, codec)
+    path.write_bytes(path.read_bytes() + bytes(50_000))
+    with pytest.raises(CamrankError, match=name):
+        times(path)
+
+
 def test_the_frames_after_a_damaged_one_are_read(tmp_path):
     path = video(tmp_path / "a.avi", STEPS[:30], "mjpeg")
     with av.open(str(path)) as movie:

@@ -72,7 +72,7 @@ def _with_value(rows: Rows, column: int, values: Sequence[str], fault: str) -> R
         seen.add(value := fold(cell(cells, column).strip()))
         if value in wanted:
             yield line, cells
-    if not wanted & seen:
+    if seen and not wanted & seen:
         raise IncompleteTable(f"{fault}; --where can choose from {some(sorted(seen), 12)}")
 
 
