@@ -12,15 +12,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..media.images import read_photo
 from ..results.previews import jpeg
 from ..structures.prediction import ModelInfo
 from ..utils.tables import write_csv
-from ..visualization.drawing import rank_colours
+from ..visualization.drawing import rank_colours, shrink
 from ..visualization.pages import REPORT, data_uri, write_page
 from .placement import Sizing
 from .report import TIME_COLUMNS
-from .statistics import MARGIN, Comparison
+from .statistics import MARGIN, Comparison, ratio_text
 
+_GROUND_SIDE = 160
 _MOST_PAIRS = 66  # on the page; of more, it shows the neighbours in the order
 
 
@@ -31,6 +33,7 @@ class Study(NamedTuple):
     sizing: Sizing
     places: int
     seed: int
+    ground_files: Sequence[Path] = ()
 
     @staticmethod
     def example(scene: np.ndarray, mask: np.ndarray) -> str:
@@ -97,22 +100,30 @@ def write_comparison(
         colours=rank_colours(len(about.rank_names)),
         chart=data_uri("svg+xml", chart),
         margin=MARGIN,
+        ratio=ratio_text,
+        pictures=list(map(_thumbnail, study.ground_files)),
         about=about,
     )
     return verdict
 
 
+def _thumbnail(ground: Path) -> str:
+    return data_uri("jpeg", jpeg(shrink(read_photo(ground, _GROUND_SIDE), _GROUND_SIDE), 80))
+
+
 def _verdict(names: Sequence[str], result: Comparison) -> str:
     best = result.order[0]
     found = f"{names[best]} takes {'longest, ' * (len(names) > 1)}{result.seconds[best]:.1f} s"
+    found += " on this one ground" * (result.by_ground.shape[1] == 1)
     others = [pair for pair in result.differences if pair.slower == best]
     if alike := [names[pair.faster] for pair in others if not pair.is_clear]:
         more = f" and {len(alike) - 3} more" if len(alike) > 3 else ""
         return f"{found}, but cannot be told apart from {', '.join(alike[:3])}{more}."
     if others:
         _, second, ratio, low, high = others[0]
-        return f"{found}: {ratio:.2f} times as long as {names[second]} ({low:.2f} to {high:.2f})."
-    return f"{found} to find."
+        interval = f"{ratio_text(low)} to {ratio_text(high)}"
+        return f"{found}: {ratio_text(ratio)} times as long as {names[second]} ({interval})."
+    return f"{found}."
 
 
 def _chart(names: Sequence[str], result: Comparison) -> bytes:
@@ -124,10 +135,12 @@ def _chart(names: Sequence[str], result: Comparison) -> bytes:
         axes = figure.subplots()
         each = result.by_ground[order]
         down = rows.repeat(each.shape[1])
-        axes.plot(each.ravel(), down, "|", color="#9aa39d", ms=10, label="on one ground")
+        if several := each.shape[1] > 1:
+            axes.plot(each.ravel(), down, "|", color="#9aa39d", ms=10, label="on one ground")
         low, high = result.interval[order].T
         axes.hlines(rows, low, high, "#0072b2", lw=2.5, label="95% interval")
-        axes.plot(result.seconds[order], rows, "o", color="#0072b2", label="on all grounds")
+        mean = "on all grounds" if several else "on all places"
+        axes.plot(result.seconds[order], rows, "o", color="#0072b2", label=mean)
         labels = [names[target][:40].encode(errors="replace").decode() for target in order]
         axes.set_yticks(rows, labels)
         axes.set(xlabel="search time (s)", xlim=(0, None), ylim=(len(names) - 0.4, -0.6))

@@ -12,8 +12,9 @@ from ..structures import rle
 from ..structures.prediction import ModelInfo
 from ..structures.rating import GIVEAWAYS, Rating
 from ..utils.tables import write_csv
-from ..visualization.drawing import RAMPS, rank_colours, resize
+from ..visualization.drawing import RAMPS, rank_colours, resize, shrink
 from ..visualization.pages import REPORT, write_page
+from .statistics import told_apart
 from .targets import Outlined
 
 TIME_COLUMNS = ("search_time_s", "search_time_low_s", "search_time_high_s")
@@ -24,7 +25,8 @@ COLUMNS = (
     *("given_as", "area", "x0", "y0", "x1", "y1", "picture", "error"),
 )
 _SIDE = 240  # of each half of a picture
-_MOST_CARDS = 600
+_OVERVIEW_SIDE = 480
+_MOST_CARDS, _MOST_NAMED = 600, 3
 
 
 class RatedPhoto(NamedTuple):
@@ -46,6 +48,8 @@ def write_ratings(
     rows: list[dict[str, Any]] = []
     (folder / "giveaways").mkdir()
     for given, pixels, ratings, error in photos:
+        if pixels is not None:
+            overview = shrink(pixels, _OVERVIEW_SIDE)
         for index, target in enumerate(given.targets):
             row = {"file_name": given.file_name, "instance": index + 1, "name": target.name}
             row["given_as"] = "box" if target.box else "outline"
@@ -55,6 +59,9 @@ def write_ratings(
                 row["picture"] = f"giveaways/{len(rows) + 1:04}_{given.photo.stem[:50]}.jpg"
                 picture = Image.fromarray(draw_giveaway(pixels, ratings[index]))
                 picture.save(folder / str(row["picture"]), quality=90)
+                row["place"] = str(row["picture"]).replace(".jpg", "_place.jpg")
+                place = Image.fromarray(draw_place(overview, ratings, index, pixels.shape[1]))
+                place.save(folder / str(row["place"]), quality=80)
                 row |= _fields(ratings[index])
             rows.append(row)
     write_csv(folder / "ratings.csv", COLUMNS, ([row.get(c) for c in COLUMNS] for row in rows))
@@ -63,11 +70,13 @@ def write_ratings(
         for row in rows
         if "error" in row
     ]
-    rated = [row for row in rows if "error" not in row]
+    rated = sorted((row for row in rows if "error" not in row), key=lambda r: -r["search_time_s"])
     write_page(
         folder / REPORT,
         "ratings.html",
-        rated=sorted(rated, key=lambda row: -row["search_time_s"]),
+        rated=rated,
+        alike=_alike(rated),
+        most_named=_MOST_NAMED,
         most=_MOST_CARDS,
         errors=[*faults, *errors],
         about=about,
@@ -77,6 +86,36 @@ def write_ratings(
         kinds=GIVEAWAYS,
     )
     return errors
+
+
+def _alike(rated: Sequence[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    """For each target on the page, the others there that it cannot be told apart from."""
+    shown = rated[:_MOST_CARDS]
+    intervals = np.array([[row[key] for key in TIME_COLUMNS[1:]] for row in shown]).reshape(-1, 2)
+    return [
+        [
+            other
+            for other, is_apart in zip(shown, apart, strict=True)
+            if not is_apart and other is not row
+        ]
+        for row, apart in zip(shown, told_apart(intervals), strict=True)
+    ]
+
+
+def draw_place(overview: np.ndarray, ratings: Sequence[Rating], own: int, width: int) -> np.ndarray:
+    """A reduced photo, `width` wide at first, with its targets' boxes. Target `own` is yellow."""
+    canvas = np.array(overview, order="C")
+    for index in sorted(range(len(ratings)), key=lambda index: index == own):
+        if ratings[index].error:
+            continue
+        x0, y0, x1, y1 = (round(side * canvas.shape[1] / width) for side in ratings[index].box)
+        colour = (255, 230, 0) if index == own else (255, 255, 255)
+        corner = max(x0 - 3, 0), y0 - 8 if y0 > 24 else y1 + 20
+        for ink, thickness in (((0, 0, 0), 4), (colour, 2 if index == own else 1)):
+            cv2.rectangle(canvas, (x0 - 3, y0 - 3), (x1 + 3, y1 + 3), ink, thickness)
+            font = cv2.FONT_HERSHEY_SIMPLEX
+            cv2.putText(canvas, str(index + 1), corner, font, 0.7, ink, thickness, cv2.LINE_AA)
+    return canvas
 
 
 def _fields(rating: Rating) -> dict[str, Any]:

@@ -20,6 +20,22 @@ class Difference(NamedTuple):
         return self.low > 1 and self.ratio >= MARGIN
 
 
+def ratio_text(ratio: float) -> str:
+    """Two decimals, or as many more as show which side of 1 and of the margin it is on."""
+
+    def sides(value: float) -> tuple[bool, bool]:
+        return value > 1, value >= MARGIN
+
+    digits = next((n for n in range(2, 6) if sides(round(ratio, n)) == sides(ratio)), 6)
+    return f"{ratio:.{digits}f}"
+
+
+def told_apart(intervals: np.ndarray) -> np.ndarray:
+    """(T, T) bool from (T, 2): whether the intervals of two single targets lie apart."""
+    above = intervals[:, None, 0] > intervals[:, 1]
+    return above | above.T
+
+
 class Comparison(NamedTuple):
     """Means are geometric. Intervals are 95% ones, over other such grounds and places."""
 
