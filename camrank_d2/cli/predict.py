@@ -46,6 +46,12 @@ def command(
     frames_per_second: Annotated[
         float, typer.Option(min=0.001, max=1000, help="How many frames of a video to look at.")
     ] = 1.0,
+    sequence_gap: Annotated[
+        int,
+        typer.Option(
+            min=0, max=10**6, metavar="SECONDS", help="The longest pause within a sequence."
+        ),
+    ] = 60,
     copy_found: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Copy the files with an animal to here.")
     ] = None,
@@ -101,6 +107,7 @@ def command(
         options,
         maps.value,
         frames_per_second,
+        sequence_gap,
         copy_found,
         resume,
         overwrite,

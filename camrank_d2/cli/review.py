@@ -32,6 +32,7 @@ def command(
     launch: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser.")] = True,
 ) -> None:
     """Check and correct a model's results in the browser."""
+    from ..io.decisions import Decisions
     from ..io.predictions import PredictionFolder
     from ..survey.review import Review
     from ..survey.server import serve
@@ -47,8 +48,8 @@ def command(
             model or ("base" if about.name == "base" else "small"), backbone=backbone
         )
 
-    def outline(photo: "np.ndarray", box: Sequence[float]) -> "np.ndarray":
-        return predictor().outline(photo, box)
+    def outline(photo: "np.ndarray", box: Sequence[float]) -> tuple["np.ndarray", bool]:
+        return predictor().outline(photo, box), False
 
     def announce(address: str) -> None:
         typer.echo(f"Reviewing at {address}\nPress Ctrl-C here when you have finished.")
@@ -59,7 +60,7 @@ def command(
         typer.echo(f"Reading {folder}", err=True)
         review = Review(folder, outline, images)
         serve(review, port, announce)
-    decisions = [review.decisions.of(entry) for entry in review.entries]
+    decisions = list(map(Decisions(folder).of, review.entries))
     checked = sum(decision.checked for decision in decisions if decision)
     typer.echo(f"\n{checked:,} of {len(decisions):,} photos are checked.")
     if checked:

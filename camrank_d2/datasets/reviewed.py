@@ -52,6 +52,7 @@ def read_reviewed(
 def _annotation(found: Judged) -> Annotation:
     """It has no rank: the person judged the outline, and the rank is only the model's guess."""
     extra = {"review": found.verdict} | ({"label": found.label} if found.label else {})
+    extra |= {"outline": "guessed"} if found.guessed else {}
     return Annotation(found.instance.segmentation, extra=extra)
 
 

@@ -1,7 +1,9 @@
 """What a prediction folder says of each input, and the same as JSON."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -25,6 +27,7 @@ class Entry:
     found: tuple[Instance, ...] = ()  # at or above the score threshold, best first
     candidates: tuple[Instance, ...] = ()
     recurring: tuple[int | None, ...] = ()  # for each of `found`, its group
+    sequence: int | None = None
     doubt: float | None = None
     mask_share: float | None = None  # of the pixels, those that the mask calls object
     mean_uncertainty: float | None = None
@@ -36,8 +39,9 @@ class Entry:
     source: str = ""  # the file's absolute path
     path: str = ""  # the same from the inputs' common folder
     file_bytes: int | None = None
-    modified_ns: int | None = None
-    fingerprint: str | None = None
+    fingerprint: str | None = None  # of its image data
+    file_hash: str | None = None  # of the whole file, by which format 2 knew it
+    stamp: str | None = None  # see `fingerprints.stamp`; only the store keeps it
 
     taken_at: str | None = None  # by the camera's clock, unless `time_source` is "file"
     time_source: str | None = None  # "exif", "maker_note", "video" or "file"
@@ -52,8 +56,15 @@ class Entry:
     last_of: int | None = None  # on a file's last entry, how many entries the file has
 
     @property
-    def folder(self) -> str:
-        return self.path.rpartition("/")[0]
+    def directory(self) -> str:
+        """The folder that holds its file."""
+        return os.path.dirname(self.source or self.path)  # noqa: PTH120 (a Path is slow)
+
+    @property
+    def camera_time(self) -> datetime | None:
+        """A file's own time may only say when it was copied."""
+        is_known = self.taken_at and self.time_source != "file"
+        return datetime.fromisoformat(self.taken_at or "") if is_known else None
 
     @property
     def status(self) -> str:
@@ -91,7 +102,12 @@ def names_of(name: str, source: str | Path, frame: int | None = None) -> tuple[s
 
 def printable(name: str) -> str:
     """Disks hold names of any bytes, and UTF-8 does not."""
-    return name.encode(errors="surrogateescape").decode(errors="replace")
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def in_order(path: str) -> str:
+    """A key that sorts paths folder by folder."""
+    return path.replace(os.sep, "\0")
 
 
 def to_json(entry: Entry) -> tuple[Json, list[Json]]:
@@ -112,6 +128,7 @@ def from_json(image: Json, results: Iterable[Json]) -> Entry:
     values: Json = {k: tuple(v) if isinstance(v, list) else v for k, v in image.items()}
     values |= {"found": instances[:count], "candidates": instances[count:]}
     values.setdefault("path", image["file_name"])
+    values.pop("modified_ns", None)  # of format 2
     return Entry(**values)
 
 

@@ -6,9 +6,10 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from ..errors import CamrankError
-from ..media.fingerprints import fingerprint, of_frame
+from ..media.fingerprints import IMAGE_DATA, file_hash, fingerprint, stamp
 from ..media.images import image_size
 from ..media.photos import fold
+from .decisions import BY_NAME, key_of
 from .entries import Entry
 from .predictions import PredictionFolder
 
@@ -27,14 +28,11 @@ class Originals:
     def find(self, entry: Entry) -> Path:
         """Never another photo that has taken its name, as happens when a card is swapped."""
         paths = list(self._by_name.get(fold(PurePosixPath(entry.path).name), ()))
-        if entry.fingerprint:
+        if not (key := key_of(entry)).startswith(BY_NAME):
             with suppress(CamrankError):
                 paths.insert(0, self._folder.source(entry))
             for path in filter(Path.is_file, paths):
-                if (
-                    of_frame(_hashed(path, path.stat().st_mtime_ns), entry.frame)
-                    == entry.fingerprint
-                ):
+                if _holds(path, stamp(path), key.partition("@")[0], entry.file_hash):
                     return path
         else:
             ending = fold(f"/{entry.file_name}")
@@ -53,5 +51,6 @@ class Originals:
 
 
 @lru_cache  # a video is asked for frame after frame
-def _hashed(path: Path, modified_ns: int) -> str:
-    return fingerprint(path)
+def _holds(path: Path, stamp: str, key: str, whole: str | None) -> bool:
+    is_whole = file_hash(path) in (key, whole)
+    return is_whole or (key.startswith(IMAGE_DATA) and fingerprint(path) == key)

@@ -14,6 +14,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,13 @@ from ..errors import CamrankError
 from ..media.images import read_grey
 from ..media.videos import read_pixels
 from ..structures.prediction import MAPS, ModelInfo, Prediction
-from ..utils.folders import JOURNAL
+from ..utils.folders import is_prediction_folder
 from .entries import FAILED, SKIPPED, Entry, Json, Omitted, from_json
+from .sequences import Sequences
 
 MANIFEST = "prediction.json"
 INSTANCES = "instances.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OMITTED_KEYS = {FAILED: "failures", SKIPPED: "skipped"}
 
 
@@ -61,27 +63,37 @@ class PredictionFolder:
         path = self.root / MANIFEST
         if not path.is_file():
             remedy = "give a folder that `camrank predict` has finished"
-            if (self.root / JOURNAL).is_dir():
+            if is_prediction_folder(self.root):
                 remedy = "its run is not finished; wait for it, or run it again with --resume"
             raise CamrankError(f"{self.root} has no {MANIFEST}: {remedy}")
         with _naming_damage(path):
             head = next(_read_list(path, "images"))
-            if (version := head["camrank_format"]) not in (1, FORMAT_VERSION):
+            if (version := head["camrank_format"]) not in (1, 2, FORMAT_VERSION):
                 raise CamrankError(f"{path} has format {version}: update camrank_d2 to open it")
-            model = head["model"]
+            model, self._has_sequences = head["model"], version >= 3
+            self.settings: Json = head.get("settings", {})
             self.about = ModelInfo(**model | {"rank_names": tuple(model["rank_names"])})
             self.omitted = tuple(
                 Omitted(o["file"], o.get("file_name", Path(o["file"]).name), status, o["reason"])
                 for status, key in OMITTED_KEYS.items()
                 for o in head.get(key, ())
             )
-            self._inputs, self._from_here = head.get("inputs", "."), head.get("inputs_from_here")
+            self.inputs, self._from_here = head.get("inputs", "."), head.get("inputs_from_here")
         self.failures, self.skipped = (
             tuple((each.source, each.reason) for each in self.omitted if each.status == status)
             for status in OMITTED_KEYS
         )
 
     def __iter__(self) -> Iterator[Entry]:
+        if self._has_sequences:
+            return self._stored()
+        sequences = Sequences()
+        for _ in sequences.noting(self._stored()):
+            pass
+        pairs = zip(self._stored(), sequences.numbers(), strict=True)
+        return (replace(entry, sequence=number) for entry, number in pairs)
+
+    def _stored(self) -> Iterator[Entry]:
         results, result = self._items(INSTANCES), None
         for image in self._items(MANIFEST, "images"):
             own = []
@@ -131,7 +143,7 @@ class PredictionFolder:
 
     def relative(self, source: str) -> str:
         """A file's `path` in the tables."""
-        return relative_path(source, self._inputs)
+        return relative_path(source, self.inputs)
 
     def source(self, entry: Entry) -> Path:
         """An entry's photo or video: where it was, or where it is if it moved with this folder."""

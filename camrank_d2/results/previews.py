@@ -1,7 +1,9 @@
 """What the report shows of a photo: a clean preview, its maps as layers, and outlines as paths."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -9,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..io.coco import unpack_runs
+from ..media.images import read_photo
 from ..structures import rle
 from ..structures.prediction import Instance, Prediction, to_bytes
 from ..visualization.drawing import RAMPS, resize, shrink
@@ -16,7 +19,7 @@ from ..visualization.drawing import RAMPS, resize, shrink
 PREVIEWS = "preview"
 LAYERS = "layers"
 LEAST_SCORE = 0.1  # the report's slider goes down to this
-_MOST_CANDIDATES = 5
+_DOUBTFUL = 0.3  # an empty photo with this doubt is likely to be looked into
 _FOUND_SIDE, _EMPTY_SIDE, _MAP_SIDE = 2048, 960, 384
 _EMPTY_BYTES = 72_000  # most photos of a survey are empty, so these decide its size
 _LEVELS = 24  # of each layer's colours
@@ -45,16 +48,43 @@ def pictures(
     files = {}
     if maps:
         files[LAYERS, ".png"], shown["layers"] = _layers(maps), list(maps)
-    if outputs.instances or (outputs.instances is None and shown.get("mask")):
+    is_marked = outlines or (outputs.instances is None and shown.get("mask"))
+    if is_marked or (outputs.doubt or 0) >= _DOUBTFUL:
         preview = jpeg(shrink(photo, _FOUND_SIDE), 80)
     else:
         preview = _small_jpeg(photo, _EMPTY_BYTES - sum(map(len, files.values())))
-    return files | {(PREVIEWS, ".jpg"): preview}, shown
+    return {(PREVIEWS, ".jpg"): preview} | files, shown
+
+
+def picture_names(image: Mapping[str, Any]) -> list[str]:
+    """The files of an entry, from its line of prediction.json."""
+    kinds = [kind for kind in image["outputs"] if kind != "instances"]
+    kinds += [LAYERS] if "layers" in image.get("shown", ()) else []
+    return [f"{PREVIEWS}/{image['name']}.jpg", *(f"{kind}/{image['name']}.png" for kind in kinds)]
+
+
+def write_pictures(root: Path, files: Mapping[str, bytes]) -> None:
+    """Each appears whole or not at all."""
+    partial = root / f".{uuid.uuid4().hex[:12]}.partial"
+    try:
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(content)
+            partial.replace(root / name)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def preview_photo(root: Path, name: str, views: Sequence[str] | None) -> np.ndarray:
+    """(h, w, 3) uint8 RGB. A preview of format 1 has other `views` beside the photo."""
+    preview = read_photo(root / PREVIEWS / f"{name}.jpg")
+    return preview[:, : preview.shape[1] // max(len(views or ()), 1)]
 
 
 def shown_candidates(candidates: Sequence[Instance]) -> list[Instance]:
     """Those that the report's slider can bring up."""
-    return [found for found in candidates[:_MOST_CANDIDATES] if found.score >= LEAST_SCORE]
+    return [found for found in candidates if found.score >= LEAST_SCORE]
 
 
 def outline(instance: Instance, cells: int = _CELLS) -> str:

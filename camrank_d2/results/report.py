@@ -5,7 +5,8 @@ pictures are the folder's own previews, so it outlives the photos and moves with
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -79,15 +80,16 @@ def page_context(
 ) -> dict[str, Any]:
     """What the template needs. The photos are read from the disk as the page is written."""
     present = {"instances"} if editing else set()  # whole once the photos have been read
+    shorten = path_shortener(folder)
 
     def photos() -> Iterator[tuple[Fields, Fields]]:
         for entry in folder:
             present.update(layers_of(entry))
             scores = _finite(per_image_scores.get(entry.name, {}))
             shown = {key: scores[key] for key in PHOTO_SCORES if key in scores}
-            yield describe(entry, decisions.of(entry), shown)
+            yield describe(entry, shorten(entry.path), decisions.of(entry), shown)
         for omitted in folder.omitted:
-            yield describe_unread(omitted, folder.relative(omitted.source))
+            yield describe_unread(omitted, shorten(folder.relative(omitted.source)))
 
     about = folder.about
     ranks = [("object", UNRANKED)]
@@ -121,6 +123,18 @@ def page_context(
         "headlines": HEADLINE_SCORES,
         "baselines": BASELINES,
     }
+
+
+def path_shortener(folder: PredictionFolder) -> Callable[[str], str]:
+    """Inputs on two disks share no folder, so their paths are full ones. The page cuts those."""
+    if folder.inputs != "." and Path(folder.inputs).name:
+        return str
+    shared: dict[str, list[str]] = {}
+    for path in (*(e.path for e in folder if e.source), *(o.source for o in folder.omitted)):
+        parts = folder.relative(path).split("/")[:-1]
+        top = "".join(parts[:1])
+        shared[top] = list(os.path.commonprefix([shared.get(top, parts), parts]))
+    return lambda path: path.split("/", max(len(shared.get(path.split("/")[0], ())) - 1, 0))[-1]
 
 
 def _chunks(photos: Iterator[tuple[Fields, Fields]]) -> Iterator[Iterable[tuple[Fields, ...]]]:

@@ -1,32 +1,29 @@
 """A photo as the page's scripts read it: a row to filter and sort by, and details to draw from."""
 
 import os
+import re
 from collections.abc import Mapping
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ..io.decisions import REJECTED, Decision, Judged, judge
-from ..io.entries import Entry, Omitted, printable
+from ..io.decisions import Decision, Judged, judge
+from ..io.entries import NOT_REACHED, SKIPPED, Entry, Omitted, printable
 from .previews import outline, shown_candidates
 
 Fields = dict[str, Any]
+_FOLDERS = re.compile(r"(?:^|(?<=\s))(?:/|[A-Za-z]:\\|\\\\).*[/\\]")  # of a full path in a message
 
 
 def objects_of(entry: Entry, decision: Decision | None) -> list[Judged]:
-    """The model's objects, those that a person added, and candidates that the slider can reach."""
-    objects = judge(entry.found, decision)
-    if decision and decision.checked:
-        return objects
-    weak = shown_candidates(entry.candidates)
-    # One that was accepted is among the added objects already.
-    return objects + [f for f in judge(weak, decision)[: len(weak)] if f.verdict in ("", REJECTED)]
+    """The model's objects, the candidates that the slider can reach, and those that were added."""
+    return judge(entry.found, decision, shown_candidates(entry.candidates))
 
 
 def describe(
-    entry: Entry, decision: Decision | None, scores: Mapping[str, float]
+    entry: Entry, path: str, decision: Decision | None, scores: Mapping[str, float]
 ) -> tuple[Fields, Fields]:
+    """The page may be sent to anyone, so it gets neither the photo's place nor its full path."""
     objects = objects_of(entry, decision)
     shown = entry.shown or {}
     models = (*entry.found, *entry.candidates)
@@ -34,16 +31,17 @@ def describe(
     values = dict(scores)
     if entry.doubt is None and entry.mean_uncertainty is not None:
         values["uncertainty"] = entry.mean_uncertainty
-    looked = "instances" in entry.outputs
+    looked, checked = "instances" in entry.outputs, bool(decision and decision.checked)
     row = _given(
-        path=printable(entry.path),
+        path=printable(path),
+        sequence=entry.sequence,
         seconds=_round(entry.frame_time_s, 2),
         status=None if looked else entry.status,
-        checked=(decision and decision.checked) or None,
+        checked=checked or None,
         doubt=_round(entry.doubt, 4),
         taken=entry.taken_at,
         values={key: round(value, 6) for key, value in values.items()} or None,
-        objects=[_object(*pair) for pair in zip_longest(objects, entry.recurring)]
+        objects=[_object(*pair, checked) for pair in zip_longest(objects, entry.recurring)]
         if looked or decision
         else None,
     )
@@ -55,11 +53,8 @@ def describe(
         views=None if entry.shown else entry.views,
         layers=shown.get("layers"),
         mask=shown.get("mask") or None,
-        source=Path(entry.source).as_uri() if entry.source else None,
         top=_round(entry.top_score, 4),
         camera=entry.camera or None,
-        latitude=entry.latitude,
-        longitude=entry.longitude,
         objects=[_drawn(found, traced.get(id(found.instance))) for found in objects] or None,
     )
     return row, details
@@ -67,7 +62,10 @@ def describe(
 
 def describe_unread(omitted: Omitted, path: str) -> tuple[Fields, Fields]:
     row = {"path": printable(path), "status": omitted.status, "unread": True}
-    return row, {"file": omitted.file_name, "reason": printable(omitted.reason)}
+    if omitted.status == SKIPPED and omitted.reason != NOT_REACHED:
+        row["other"] = True  # it is no photo, or none of its own
+    reason = _FOLDERS.sub("", omitted.reason.replace(omitted.source, path))
+    return row, {"file": omitted.file_name, "reason": printable(reason)}
 
 
 def layers_of(entry: Entry) -> list[str]:
@@ -77,7 +75,7 @@ def layers_of(entry: Entry) -> list[str]:
     return [*layers, "instances"] if "instances" in entry.outputs else layers
 
 
-def _object(found: Judged, group: int | None) -> Fields:
+def _object(found: Judged, group: int | None, checked: bool) -> Fields:
     instance = found.instance
     return _given(
         # Rounded down, so that it never crosses a threshold.
@@ -88,6 +86,9 @@ def _object(found: Judged, group: int | None) -> Fields:
         verdict=found.verdict or None,
         label=found.label or None,
         group=group,
+        out=(checked and not found.verdict) or None,
+        guessed=found.guessed or None,
+        dismissal=found.dismissal or None,
     )
 
 

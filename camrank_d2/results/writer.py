@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from ..errors import CamrankError
+from ..io.decisions import Decisions, key_of, name_key
 from ..io.entries import FAILED, Entry, Json, Omitted, names_of, to_json
 from ..io.predictions import (
     FORMAT_VERSION,
@@ -21,16 +22,20 @@ from ..io.predictions import (
     PredictionFolder,
     relative_path,
 )
-from ..media.fingerprints import fingerprint
+from ..io.sequences import SEQUENCE_GAP_S, Sequences
+from ..media.fingerprints import file_hash, fingerprint, of_frame
 from ..media.images import read_photo
 from ..media.png import encode_png
 from ..structures.prediction import MAPS, ModelInfo, Prediction, to_bytes
 from ..utils.folders import atomic_write, common_folder, remove
 from ..visualization.drawing import rank_colours
-from .journal import Journal
-from .previews import pictures
-from .recurring import recurring_groups, scene_of
+from .previews import pictures, write_pictures
+from .recurring import inherit_dismissals, recurring_groups, scene_of
+from .store import Store
 from .tables import Summary, write_tables
+
+_ROW_BYTES = 3000  # about what a photo adds to the store, the tables and the report
+Keep = Callable[[Entry, Mapping[str, bytes]], None]  # an entry, and its files by their names
 
 
 class PredictionWriter:
@@ -40,14 +45,22 @@ class PredictionWriter:
     """
 
     def __init__(
-        self, root: Path, about: ModelInfo, category_ids: Sequence[int | str] | None = None
+        self,
+        root: Path,
+        about: ModelInfo,
+        category_ids: Sequence[int | str] | None = None,
+        keep: Keep | None = None,
     ) -> None:
-        """`category_ids` are for an unranked object, then each rank; by default a dataset's own."""
+        """`category_ids` are for an unranked object, then each rank; by default a dataset's own.
+
+        `keep` writes each photo's files, as a survey's `Store.add` does.
+        """
         count = len(about.rank_names)
         self._category_ids = category_ids or [count + 1, *range(1, count + 1)]
         self.root = Path(root)
         self.about = about
-        self.journal = Journal(self.root)
+        self._keep = keep or (lambda _, files: write_pictures(self.root, files))
+        self.bytes_written = 0
 
     def add(
         self,
@@ -76,6 +89,7 @@ class PredictionWriter:
         if "fingerprint" not in facts:
             is_file = Path(source).is_file()
             facts["fingerprint"] = fingerprint(Path(source) if is_file else photo)
+            facts["file_hash"] = file_hash(Path(source)) if is_file else None
         files, shown = pictures(photo, outputs)
         mask, uncertainty = outputs.mask, outputs.uncertainty
         entry = Entry(
@@ -101,9 +115,9 @@ class PredictionWriter:
             entry = replace(entry, outputs=(*pngs, *entry.outputs))
         else:
             entry = replace(entry, maps_left_out=True)
-        self.journal.add(
-            entry, {f"{kind}/{name}{end}": data for (kind, end), data in files.items()}
-        )
+        self._keep(entry, {f"{kind}/{name}{end}": data for (kind, end), data in files.items()})
+        runs = sum(len(one.segmentation["counts"]) for one in (*entry.found, *entry.candidates))
+        self.bytes_written += _ROW_BYTES + 2 * runs + sum(map(len, files.values()))
         return entry
 
     def finish(
@@ -118,16 +132,27 @@ class PredictionWriter:
         omitted = [Omitted(str(file), Path(file).name, FAILED, why) for file, why in failures]
         self.publish(entries, omitted, common_folder(folders))
 
-    def publish(self, entries: Iterable[Entry], omitted: list[Omitted], inputs: Path) -> Summary:
-        """`finish` for entries that are in order, and can be gone through twice.
+    def publish(
+        self,
+        entries: Iterable[Entry],
+        omitted: list[Omitted],
+        inputs: Path,
+        sequence_gap_s: float = SEQUENCE_GAP_S,
+    ) -> Summary:
+        """`finish` for entries that are in order, and can be gone through again and again.
 
-        `inputs` is the folder that their paths start from.
+        They may be a `Store`. `inputs` is the folder that their paths start from.
         """
         self.root.mkdir(parents=True, exist_ok=True)
-        groups = recurring_groups(entries)
+        store = entries if isinstance(entries, Store) else None
+        _carry_over(Decisions(self.root), entries)
+        sequences = Sequences()
+        groups = recurring_groups(sequences.noting(entries))
+        numbers = sequences.numbers(sequence_gap_s)
         first = next(iter(entries), None)
         has_objects = first is not None and "instances" in first.outputs
-        head = json.dumps(self._head(omitted, inputs))
+        settings = (store and store.note("settings")) or {}
+        head = json.dumps(self._head(omitted, inputs) | {"settings": settings})
         with ExitStack() as stack:
             add_image = stack.enter_context(
                 _list_file(self.root / MANIFEST, head[:-1] + ', "images": [', "]}")
@@ -137,7 +162,8 @@ class PredictionWriter:
             for row, entry in enumerate(entries):
                 image, results = to_json(entry)
                 image["path"] = relative_path(entry.source, str(inputs)) or entry.file_name
-                image.pop("scene", None)
+                image.pop("stamp", None)
+                image["sequence"] = numbers[row]
                 if entry.found:
                     image["recurring"] = [groups.get((row, n)) for n in range(len(entry.found))]
                 add_image(image)
@@ -148,7 +174,7 @@ class PredictionWriter:
                     )
             # The old manifest must never be read with the new objects.
             remove(self.root, [MANIFEST])
-        return export_tables(PredictionFolder(self.root))
+        return write_tables(PredictionFolder(self.root), store)
 
     def _head(self, omitted: list[Omitted], inputs: Path) -> Json:
         head: Json = {
@@ -170,6 +196,20 @@ class PredictionWriter:
                 if each.status == status
             ]
         return head
+
+
+def _carry_over(decisions: Decisions, entries: Iterable[Entry]) -> None:
+    """Take up the decisions from an earlier version's results, and dismissals from other photos."""
+    if not (unclaimed := {key_of(decision) for decision in decisions}):
+        return
+    keys = {}
+    for entry in entries:
+        for old in (name_key(entry), of_frame(entry.file_hash or "", entry.frame)):
+            if old in unclaimed:
+                keys[old] = key_of(entry)
+        unclaimed.discard(key_of(entry))
+    decisions.rekey({old: new for old, new in keys.items() if old in unclaimed})
+    inherit_dismissals(entries, decisions)
 
 
 def _map_files(outputs: Prediction) -> Iterator[tuple[str, bytes]]:
@@ -196,11 +236,3 @@ def _list_file(path: Path, opening: str, closing: str) -> Iterator[Any]:
 
         yield add
         file.write(f"\n{closing}\n")
-
-
-def export_tables(folder: PredictionFolder) -> Summary:
-    """Write the CSV files and megadetector.json, with the decisions made so far."""
-    has_objects = (folder.root / INSTANCES).is_file()
-    return write_tables(
-        folder.root, folder.about, folder, folder.omitted, folder.relative, has_objects
-    )

@@ -1,11 +1,12 @@
 """Predicting many photos into a folder, with reading and writing beside the network."""
 
 import errno
+import hashlib
 import shutil
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -16,18 +17,22 @@ from detectron2.utils import comm
 
 from ..errors import CamrankError
 from ..io.entries import NOT_REACHED, SKIPPED, Omitted
+from ..io.sequences import SEQUENCE_GAP_S
 from ..modeling.postprocessing import Output
 from ..predictor import BatchPredictor
 from ..results.report import write_report
+from ..results.store import Store
 from ..results.tables import Summary
 from ..results.writer import PredictionWriter
 from ..structures.prediction import MAPS, Prediction
 from ..utils.distributed import gatherer, stopping_once
+from ..utils.folders import DECISIONS, PREDICTION_TABLES
 from ..utils.progress import track
+from ..version import __version__
 from ..visualization.drawing import shrink
 from .inputs import Input, Inputs
 from .reading import Shot, failure, load, reads
-from .resuming import publish_once
+from .single_writer import single_writer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -61,6 +66,7 @@ def predict_into(
     inputs: Inputs,
     maps: str = "all",
     frames_per_second: float = 1,
+    sequence_gap_s: float = SEQUENCE_GAP_S,
 ) -> Outcome | None:
     """Add `inputs` to a claimed folder, and write its tables and report, even if stopped early.
 
@@ -68,25 +74,49 @@ def predict_into(
     """
     about, dataset = predictor.about, inputs.dataset
     categories = dataset.category_ids(about.rank_names) if dataset else None
-    writer = PredictionWriter(folder, about, categories)
     files, gather = inputs.files[comm.get_rank() :: comm.get_world_size()], gatherer()
-    with stopping_once() as hold_on:
-        shares = gather(_run(writer, predictor, files, maps, frames_per_second, hold_on))
-        if not comm.is_main_process():
+    opened = closing(Store(folder)) if comm.is_main_process() else nullcontext()
+    with stopping_once() as hold_on, opened as store:
+        with single_writer(store) as keep:
+            writer = PredictionWriter(folder, about, categories, keep)
+            own = _run(writer, predictor, files, maps, frames_per_second, hold_on)
+        shares = gather(own)
+        if store is None:
             return None
         omitted = inputs.omitted + [each for share in shares for each in share.omitted]
         error = next((share.error for share in shares if share.error), None)
-
-        def publish() -> Summary:
-            summary = writer.publish(writer.journal.finished(), omitted, inputs.root)
-            write_report(folder)
-            return summary
-
         try:
-            summary = publish_once(folder, (sorted(omitted), inputs.root, categories), publish)
+            summary = _publish(writer, store, omitted, inputs.root, sequence_gap_s, categories)
         except OSError as cause:
             raise CamrankError(error or _cannot_write(folder, cause)) from cause
     return Outcome(summary, omitted, error, any(share.interrupted for share in shares))
+
+
+def _publish(
+    writer: PredictionWriter,
+    store: Store,
+    omitted: list[Omitted],
+    inputs: Path,
+    sequence_gap_s: float,
+    categories: object,
+) -> Summary:
+    """Write the exports, unless nothing has changed since they were last written."""
+
+    def state() -> str:
+        files = filter(Path.exists, (store.root / name for name in (*PREDICTION_TABLES, DECISIONS)))
+        stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        facts = __version__, sorted(omitted), inputs, sequence_gap_s, categories, stamps
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    if (note := store.note("published")) and note["state"] == state():
+        by_folder = {folder: Counter(counts) for folder, counts in note["by_folder"].items()}
+        return Summary(by_folder, note["found"], set(note["recurring"]))
+    store.set_note("omitted", omitted)
+    summary = writer.publish(store, omitted, inputs, sequence_gap_s)
+    write_report(store.root)
+    note = vars(summary) | {"recurring": sorted(summary.recurring), "state": state()}
+    store.set_note("published", note)
+    return summary
 
 
 def _run(
@@ -199,7 +229,7 @@ class _Space:
             return
         self._read += sum(self._sizes[self._checked : done])
         self._checked = done
-        written = self._writer.journal.bytes_written * comm.get_world_size()
+        written = self._writer.bytes_written * comm.get_world_size()
         free = shutil.disk_usage(self._writer.root).free
         # The first files may be the largest, so both their count and their bytes must say so.
         if written * (len(self._files) / done - 1) + _KEPT_FREE <= free:

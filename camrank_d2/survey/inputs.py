@@ -6,10 +6,9 @@ from pathlib import Path
 
 from ..errors import CamrankError
 from ..io.dataset import Dataset, given_dataset
-from ..io.entries import FAILED, SKIPPED, Omitted, names_of
+from ..io.entries import FAILED, SKIPPED, Omitted, in_order, names_of
 from ..media.photos import IMAGE_SUFFIXES, raw_twins, split_suffix, unique_names, walk
 from ..media.videos import VIDEO_SUFFIXES, is_video
-from ..results.journal import in_order
 from ..utils.folders import common_folder
 
 _READABLE = IMAGE_SUFFIXES | VIDEO_SUFFIXES

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import CamrankError
 from ..io.entries import FAILED, Omitted
 from ..media import exif
-from ..media.fingerprints import fingerprint, of_frame
+from ..media.fingerprints import file_hash, fingerprint, of_frame, stamp
 from ..media.images import image_size, read_photo
 from ..media.videos import is_video, sample_frames
 from .inputs import Input
@@ -37,9 +37,9 @@ def reads(
             yield partial(_photo, file, enough_pixels)
             continue
         try:
-            stamp = _stamp(Path(file.source))
+            known = identify(Path(file.source))
             for pixels, facts in sample_frames(Path(file.source), frames_per_second, file.done):
-                facts |= stamp | {"fingerprint": of_frame(stamp["fingerprint"], facts["frame"])}
+                facts |= known | {"fingerprint": of_frame(known["fingerprint"], facts["frame"])}
                 yield partial(Shot, file, len(pixels), pixels.shape[1], pixels, facts)
         except (CamrankError, OSError) as error:
             yield partial(failure, file, error)
@@ -60,7 +60,7 @@ def failure(file: Input, error: Exception) -> Omitted:
 def _photo(file: Input, enough_pixels: int | None) -> Shot | Omitted:
     path = Path(file.source)
     try:
-        facts = _stamp(path) | {"last_of": 1}
+        facts = identify(path) | {"last_of": 1}
         height, width = image_size(path)
         shot = Shot(file, height, width, None, facts | exif.of_photo(path))
         return shot if height * width > _HUGE else shot._replace(pixels=load(shot, enough_pixels))
@@ -68,10 +68,9 @@ def _photo(file: Input, enough_pixels: int | None) -> Shot | Omitted:
         return failure(file, error)
 
 
-def _stamp(path: Path) -> dict[str, Any]:
+def identify(path: Path) -> dict[str, Any]:
     """Taken before the pixels, so that a file that changes meanwhile is read again on resuming."""
     if path.exists() and not path.is_file():
         raise CamrankError(f"{path} is not a regular file")
-    status = path.stat()
-    facts = {"file_bytes": status.st_size, "modified_ns": status.st_mtime_ns}
-    return facts | {"fingerprint": fingerprint(path)}
+    facts = {"stamp": stamp(path), "file_bytes": path.stat().st_size}
+    return facts | {"file_hash": file_hash(path), "fingerprint": fingerprint(path)}

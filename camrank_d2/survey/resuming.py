@@ -1,256 +1,213 @@
-"""Taking up a prediction folder again: which of its results still hold, and what is left to do."""
+"""Starting a survey, or taking one up again. No resume removes a result."""
 
-import hashlib
 import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import CamrankError
-from ..io.entries import FAILED, NOT_REACHED, SKIPPED, Json, Omitted, names_of
-from ..io.predictions import MANIFEST, PredictionFolder
-from ..media.fingerprints import fingerprint
-from ..results.journal import Journal, Line, in_order
-from ..results.previews import PREVIEWS
-from ..results.tables import Summary
-from ..utils.folders import (
-    DECISIONS,
-    JOURNAL,
-    LOCK,
-    PREDICT,
-    PREDICTION_TABLES,
-    SETTINGS,
-    atomic_write,
-    check_folder,
-    common_folder,
-    is_prediction_folder,
-    locked,
-    remove,
-    require_ours,
-)
-from ..version import __version__
+from ..io.decisions import Decisions
+from ..io.entries import FAILED, NOT_REACHED, Json, Omitted, in_order, names_of
+from ..io.predictions import MANIFEST
+from ..media import exif
+from ..media.fingerprints import of_frame
+from ..media.photos import fold
+from ..results.previews import picture_names
+from ..results.store import STORE, Store
+from ..results.tables import TABLES
+from ..utils import folders
+from ..utils.folders import PREDICT, check_folder, common_folder, not_ours, remove
 from .inputs import Input, Inputs, name_files
+from .matching import Stored, match, stored_files
+from .reading import failure
+from .upgrading import upgrade
 
-_PUBLISHED = f"{JOURNAL}/published.json"
+MODEL_HASH = "a --model whose SHA-1 starts"
+
+
+class Resumed(NamedTuple):
+    inputs: Inputs  # what is left to read
+    notes: list[str]  # for the user
 
 
 def can_resume(root: Path) -> bool:
-    return (root / SETTINGS).is_file()
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((root / folders.MANIFEST).read_bytes())["command"] != PREDICT:
+            return False
+    is_begun = (root / STORE).is_file() or (root / folders.SETTINGS).is_file()
+    return is_begun or ((root / MANIFEST).is_file() and folders.is_prediction_folder(root))
 
 
 def check_output(root: Path, given: list[Path], resume: bool, overwrite: bool) -> None:
     """Refuse a folder that the run could not use. Nothing is changed."""
-    with locked(root) if (root / LOCK).exists() else nullcontext():
-        if resume and can_resume(root):
-            return
-        if resume and is_prediction_folder(root) and (root / PREVIEWS).is_dir():
+    with folders.locked(root) if (root / folders.LOCK).exists() else nullcontext():
+        if overwrite or not can_resume(root):
+            check_folder(root, overwrite, given, command=PREDICT)
+        elif not resume:
             raise CamrankError(
-                f"{root} holds no record of its run, so it cannot be resumed; choose another folder"
+                f"{root} holds earlier results; choose another folder, or pass --resume to "
+                "continue them, or --overwrite to replace them"
             )
-        check_folder(root, overwrite, given, command=PREDICT)
 
 
-def begin(root: Path, settings: Json) -> None:
+def begin(root: Path, settings: Json, given: list[Path], overwrite: bool) -> None:
     """`settings` are all that decides the results, by the names of their options."""
-    (root / JOURNAL).mkdir(exist_ok=True)
-    with atomic_write(root / SETTINGS) as path:
-        path.write_text(json.dumps(settings))
-
-
-def resume(root: Path, settings: Json, inputs: Inputs) -> tuple[Inputs, list[str]]:
-    """What is left to do, and the files of earlier runs that are no longer among the inputs.
-
-    Those keep their results, since their card may only have been taken out.
-    """
-    _require_same(root, settings)
-    require_ours(root, PREDICTION_TABLES)
-    journal = Journal(root)
-    for partial in (*journal.folder.glob("*.partial"), *root.glob(".*.partial")):
-        if partial.is_file():  # left by a kill
-            partial.unlink()
-    earlier, is_tidy = _earlier_files(journal)
-    now, gone = _match(earlier, inputs)
-    if gone:  # they keep their share of the names, and of the paths
-        files = sorted([*inputs.files, *gone], key=lambda file: in_order(file.source))
-        for file, name in zip(files, name_files([file.source for file in files]), strict=True):
-            file.name = name
-    moved = {Path(key[0]).parent for key, file in now.items() if key[0] != file.source}
-    missed = [each for each in _still_missed(root) if Path(each.source).parent not in moved]
-    folders = {Path(each.source).parent for each in gone} | {Path(e.source).parent for e in missed}
-    inputs = replace(
-        inputs,
-        root=common_folder([inputs.root, *folders]),
-        omitted=inputs.omitted + ([] if inputs.dataset else missed),
-    )
-    if not is_tidy or any(
-        key not in now or key != _key(now[key]) or was.is_touched for key, was in earlier.items()
-    ):
-        (root / MANIFEST).unlink(missing_ok=True)  # it would name files that are about to go
-        journal.replace(_carried_over(journal, earlier, now))
-        earlier, _ = _earlier_files(journal)
-    left = []
-    for file in inputs.files:
-        if (was := earlier.get(_key(file))) is None:
-            left.append(file)
-        elif len(was.frames) != was.count:
-            left.append(replace(file, done=frozenset(was.frames)))
-    return replace(inputs, files=left), [file.source for file in gone]
-
-
-def publish_once(root: Path, facts: object, publish: Callable[[], Summary]) -> Summary:
-    """Call `publish`, unless it last ran on this journal and these `facts`, and its files stand."""
-
-    def state() -> str:
-        files = [root / name for name in (*PREDICTION_TABLES, DECISIONS)]
-        files = [*filter(Path.exists, files), *sorted(root.glob(f"{JOURNAL}/*.jsonl"))]
-        stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        return hashlib.sha256(ascii((__version__, facts, stamps)).encode()).hexdigest()
-
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        note = json.loads((root / _PUBLISHED).read_bytes())
-        if note["state"] == state():
-            by_folder = {folder: Counter(counts) for folder, counts in note["by_folder"].items()}
-            return Summary(by_folder, note["found"], set(note["recurring"]))
-    summary = publish()
+    check_folder(root, overwrite, given, command=PREDICT)
+    was_survey = False
     if can_resume(root):
-        with atomic_write(root / _PUBLISHED) as path:
-            path.write_text(json.dumps(vars(summary) | {"state": state()}, default=sorted))
-    return summary
+        with closing(Store(root)) as store:
+            for name in TABLES:
+                store.keep_if_edited(name)
+            if was_survey := store.note("settings") is not None:
+                remove(root, folders.PREDICTION_TABLES)
+                store.drop([row for row, _ in store.images()])
+    if not was_survey:
+        folders.claim_folder(root, overwrite, given, command=PREDICT)
+    with closing(Store(root)) as store:
+        store.set_note("omitted", [])
+        store.set_note("settings", settings)
 
 
-Key = tuple[str, str, int | str]  # an input's source, name and image id
+def resume(root: Path, settings: Json, inputs: Inputs, is_shipped: bool) -> Resumed:
+    """A shipped model may have changed with an upgrade. Any other must be the same file."""
+    for partial in filter(Path.is_file, root.glob(".*.partial")):  # left by a kill
+        partial.unlink()
+    with closing(Store(root)) as store:
+        if store.note("settings") is None:
+            upgrade(store, inputs.root)
+        notes = _compare(root, store.note("settings"), settings, is_shipped)
+        earlier = stored_files(store)
+        unreadable = match(store, earlier, inputs.files)
+        missed = [] if inputs.dataset else list(_missed(store, earlier))
+        if gone := [was for was in earlier if was.now is None]:
+            if inputs.dataset:
+                raise CamrankError(
+                    f"{root} holds the result of {gone[0].source}, which the dataset no longer "
+                    "has as it was; choose another folder, or pass --overwrite"
+                )
+            notes.append(_keep(gone, earlier, inputs.files))
+        _update(store, earlier)
+        store.drop([row for was in earlier if was.is_there for row in was.lost])
+        store.set_note("settings", settings)
+    absent = {was.now.source: was for was in gone if was.now}
+    for source, was in absent.items():
+        if was.now and len(was.rows) != was.count:
+            missed.append(was.now.omitted(FAILED, f"{source} is gone, and was not read to its end"))
+    stored, left = {id(was.now): was for was in earlier}, []
+    omitted = [each for each in inputs.omitted if each.source not in absent] + missed
+    for file in inputs.files:
+        if file.source in unreadable:
+            omitted.append(failure(file, unreadable[file.source]))
+        elif id(file) not in stored:
+            left.append(file)
+        elif (was := stored[id(file)]).lost or len(was.rows) != was.count:
+            frames = (frame or 0 for row, frame in was.rows.items() if row not in was.lost)
+            left.append(replace(file, done=frozenset(frames)))
+    places = {Path(source).parent for source in (*absent, *(each.source for each in missed))}
+    top = common_folder([inputs.root, *places])
+    return Resumed(Inputs(top, left, omitted, inputs.dataset), notes)
 
 
-@dataclass(slots=True)
-class _Earlier:
-    """A file as an earlier run read it."""
-
-    file_bytes: int
-    modified_ns: int
-    fingerprint: str
-    frames: list[int]  # those finished; a photo is frame 0
-    count: int | None = None  # known once the last of them is finished
-    is_touched: bool = False  # its time has changed, and its content has not
-
-    def is_at(self, source: str, trust_time: bool = True) -> bool:
-        """Copying a file, or the start of summer time on a card, changes its time alone."""
-        try:
-            status = Path(source).stat()
-            if status.st_size != self.file_bytes:
-                return False
-            if trust_time and status.st_mtime_ns == self.modified_ns:
-                return True
-            if fingerprint(Path(source)) != self.fingerprint:
-                return False
-        except OSError:  # out of reach for now, which is no reason to drop its result
-            return trust_time
-        self.modified_ns, self.is_touched = status.st_mtime_ns, True
-        return True
-
-
-def _require_same(root: Path, settings: Json) -> None:
-    try:
-        before = dict(json.loads((root / SETTINGS).read_bytes()))
-    except (ValueError, TypeError):
-        raise CamrankError(f"{root / SETTINGS} is damaged; choose another folder") from None
-    for option, value in settings.items():
-        if before.get(option) != value:
+def _compare(root: Path, before: Json, settings: Json, is_shipped: bool) -> list[str]:
+    """Refuse settings that differ. An older folder did not record them all."""
+    changed = [key for key in settings if before.get(key, settings[key]) != settings[key]]
+    if before.get(MODEL_HASH) == settings[MODEL_HASH]:
+        changed = [key for key in changed if key != "--model"]  # its file was only renamed
+    upgraded = is_shipped and before.get("--model") == settings["--model"] and MODEL_HASH in changed
+    for option in changed:
+        if not (upgraded and option == MODEL_HASH):
             raise CamrankError(
-                f"{root} was made with {option} {before.get(option)}, not {value}; "
+                f"{root} was made with {option} {before[option]}, not {settings[option]}; "
                 "resume with the same, or choose another folder"
             )
+    return [f"Earlier photos keep the results of the earlier {settings['--model']}."] * upgraded
 
 
-def _still_missed(root: Path) -> Iterator[Omitted]:
-    """Files that the last run did not finish, and whose whole folder has gone since."""
-    with suppress(CamrankError):
-        for each in PredictionFolder(root).omitted:
+def _keep(gone: list[Stored], earlier: list[Stored], inputs: list[Input]) -> str:
+    """Give the files that are gone their share of the paths and names. Returns a note.
+
+    Where another photo has taken one's path, those of that folder go into a subfolder.
+    """
+    taken = {file.source for file in inputs}
+    used, aside = {Path(was.source).parent for was in earlier}, {}
+    for folder in {Path(was.source).parent for was in gone if was.source in taken}:
+        names = (folder / f"earlier card {number}" for number in count(1))
+        aside[folder] = next(free for free in names if free not in used and not free.exists())
+    files = list(inputs)
+    for was in gone:
+        path = Path(was.source)
+        was.now = Input(str(aside.get(path.parent, path.parent) / path.name), was.name)
+        files.append(was.now)
+    files.sort(key=lambda file: in_order(file.source))
+    for file, name in zip(files, name_files([file.source for file in files]), strict=True):
+        file.name = name
+    note = f"Files that are no longer among the inputs keep their results: {len(gone):,}"
+    if aside:
+        return f"{note}. Those whose paths were taken are listed under {min(aside.values())}"
+    return f"{note}, such as {gone[0].source}"
+
+
+def _missed(store: Store, earlier: list[Stored]) -> Iterator[Omitted]:
+    """Files that the last run did not begin, and whose whole folder has gone since."""
+    begun = {was.source for was in earlier}
+    moved = {Path(was.source).parent for was in earlier if was.now and was.now.source != was.source}
+    for each in (Omitted(*fields) for fields in store.note("omitted") or ()):
+        if (each.status == FAILED or each.reason == NOT_REACHED) and each.source not in begun:
             folder = Path(each.source).parent
-            if (each.status == FAILED or each.reason == NOT_REACHED) and not folder.exists():
+            if not (folder in moved or folder.exists()):
                 yield each._replace(status=FAILED, reason=f"{each.source}: its folder is not there")
 
 
-def _key(file: Input) -> Key:
-    return file.source, file.name, file.image_id
+def _update(store: Store, earlier: list[Stored]) -> None:
+    """Give each stored file its path, name and facts of today."""
+    rows = [
+        (row, frame, was, now)
+        for was in earlier
+        if (now := was.now)
+        and (
+            was.facts
+            or (now.source, now.name, now.image_id) != (was.source, was.name, was.image_id)
+        )
+        for row, frame in was.rows.items()
+    ]
+    keys = {
+        of_frame(was.fingerprint, frame): of_frame(was.facts["fingerprint"], frame)
+        for _, frame, was, _ in rows
+        if was.facts
+    }
+    if keys:
+        Decisions(store.root).rekey(keys)
+    if names := {
+        r: names_of(now.name, "", f)[0] for r, f, was, now in rows if now.name != was.name
+    }:
+        ours = {fold(picture) for row in names for picture in picture_names(store.image(row))}
+        for row, name in names.items():
+            for picture in picture_names(store.image(row) | {"name": name}):
+                if fold(picture) not in ours and (store.root / picture).exists():
+                    raise not_ours(store.root / picture)
+        remove(store.root, [MANIFEST])  # it names pictures that are about to move
+
+    def changes() -> Iterator[tuple[int, Json]]:
+        for row, frame, was, now in rows:
+            fields = {"source": now.source, "image_id": now.image_id}
+            fields["file_name"] = names_of(now.name, now.source, frame)[1]
+            if row in names:  # two photos may have swapped names, so they go by way of free ones
+                fields["name"] = names_of(f".moving/{min(was.rows)}", "", frame)[0]
+            if was.facts:
+                fields |= was.facts | {"fingerprint": of_frame(was.facts["fingerprint"], frame)}
+                fields |= _capture(store.image(row), Path(now.source)) if frame is None else {}
+            yield row, fields
+
+    store.update(changes())
+    store.update((row, {"name": name}) for row, name in names.items())
 
 
-def _line_key(line: Line) -> Key:
-    name = line.image["name"].rpartition("@")[0] if "frame" in line.image else line.image["name"]
-    return line.image["source"], name, line.image["image_id"]
-
-
-def _earlier_files(journal: Journal) -> tuple[dict[Key, _Earlier], bool]:
-    """The journal by file, and whether each of its lines is finished and stands there once."""
-    earlier: dict[Key, _Earlier] = {}
-    is_tidy = True
-    for line in journal:
-        image = line.image
-        stamp = image["file_bytes"], image["modified_ns"], image["fingerprint"].partition("@")[0]
-        was = earlier.setdefault(_line_key(line), _Earlier(*stamp, []))
-        if all(map(journal.has, line.files)):
-            was.frames.append(image.get("frame", 0))
-            was.count = image.get("last_of", was.count)
-        else:
-            is_tidy = False
-    return earlier, is_tidy and all(len({*w.frames}) == len(w.frames) for w in earlier.values())
-
-
-def _match(earlier: dict[Key, _Earlier], inputs: Inputs) -> tuple[dict[Key, Input], list[Input]]:
-    """The input that each earlier file now is, unless it has changed; and those that are gone."""
-    present = {file.source: file for file in inputs.files}
-    by_name = {file.name: file for file in inputs.files} if inputs.dataset else {}
-    skipped = {each.source for each in inputs.omitted if each.status == SKIPPED}
-    new = defaultdict(list)  # where a file may have been moved to
-    for source in sorted(present.keys() - {key[0] for key in earlier}):
-        try:
-            new[Path(source).name, Path(source).stat().st_size].append(source)
-        except OSError:
-            continue
-    now = {}
-    gone: dict[str, Input] = {}
-    for key, was in earlier.items():
-        source, name, _ = key
-        if source in present:
-            named = by_name.get(name)  # a dataset may list one file twice
-            if was.is_at(source):
-                now[key] = named if named and named.source == source else present[source]
-        elif source not in skipped:
-            likely = new.get((Path(source).name, was.file_bytes), [])
-            if moved := next((s for s in likely if was.is_at(s, len(likely) == 1)), None):
-                likely.remove(moved)
-                now[key] = present[moved]
-            elif not inputs.dataset:  # a dataset's results are for its own ids alone
-                now[key] = gone.setdefault(source, Input(source, name))
-    return now, list(gone.values())
-
-
-def _carried_over(
-    journal: Journal, earlier: dict[Key, _Earlier], now: dict[Key, Input]
-) -> Iterator[Line]:
-    """The lines that still hold, with their files under today's names. Other files are removed."""
-    seen = set()
-    for line in journal:
-        key, frame = _line_key(line), line.image.get("frame")
-        if (file := now.get(key)) is None:
-            remove(journal.root, line.files)
-            continue
-        if (file.name, frame) in seen:  # a kill came before the old journal was removed
-            continue
-        name, file_name = names_of(file.name, file.source, frame)
-        moves = {old: f"{old.partition('/')[0]}/{name}{Path(old).suffix}" for old in line.files}
-        # A kill may have come between two moves, so each file is at one name or the other.
-        if not all(sum(map(journal.has, {old, new})) == 1 for old, new in moves.items()):
-            remove(journal.root, line.files)
-            continue
-        if name != line.image["name"]:
-            for old, new in moves.items():
-                if journal.has(old):
-                    (journal.root / new).parent.mkdir(parents=True, exist_ok=True)
-                    (journal.root / old).replace(journal.root / new)
-            remove(journal.root, line.files)  # their folders, if those are now empty
-        seen.add((file.name, frame))
-        image = line.image | {"name": name, "file_name": file_name, "image_id": file.image_id}
-        image |= {"source": file.source, "modified_ns": earlier[key].modified_ns}
-        yield Line(list(moves.values()), image, line.results)
+def _capture(before: Json, photo: Path) -> Json:
+    """Tagging may correct a photo's time or add its place. It also changes the file's own time."""
+    capture = exif.of_photo(photo)
+    if capture.get("time_source") == "file" and "taken_at" in before:
+        del capture["taken_at"], capture["time_source"]
+    return capture

@@ -10,10 +10,10 @@ from typing import Any
 from ..errors import CamrankError
 from ..io.entries import FAILED, NOT_REACHED, SKIPPED, STATUSES, Json
 from ..io.predictions import PredictionFolder
-from ..media.fingerprints import fingerprint
+from ..media.fingerprints import file_hash
 from ..predictor import BatchPredictor
 from ..utils.distributed import on_main
-from ..utils.folders import PREDICT, claim_folder, locked
+from ..utils.folders import locked
 from . import resuming
 from .batch import Outcome, predict_into
 from .copying import copy_found
@@ -32,6 +32,7 @@ class Survey:
     options: dict[str, Any]  # of `BatchPredictor`
     maps: str
     frames_per_second: float
+    sequence_gap_s: float
     copy_to: Path | None
     resume: bool
     overwrite: bool
@@ -42,16 +43,15 @@ def run_survey(survey: Survey) -> None:
     with ExitStack() as stack:
         on_main(lambda: stack.enter_context(locked(survey.output)))
         predictor = BatchPredictor(survey.model, **survey.options)
-        inputs, gone = on_main(lambda: _prepare(survey, predictor))
-        outcome = predict_into(
-            survey.output, predictor, inputs, survey.maps, survey.frames_per_second
-        )
-        code = _conclude(survey, outcome, gone) if outcome else 0
+        inputs, notes = on_main(lambda: _prepare(survey, predictor))
+        how = survey.maps, survey.frames_per_second, survey.sequence_gap_s
+        outcome = predict_into(survey.output, predictor, inputs, *how)
+        code = _conclude(survey, outcome, notes) if outcome else 0
     if code:
         sys.exit(code)
 
 
-def _prepare(survey: Survey, predictor: BatchPredictor) -> tuple[Inputs, list[str]]:
+def _prepare(survey: Survey, predictor: BatchPredictor) -> resuming.Resumed:
     """The folder changes only now that the model has loaded."""
     dataset, settings = survey.inputs.dataset, _settings(survey, predictor)
     if dataset and not dataset.category_ids(predictor.about.rank_names):
@@ -60,15 +60,16 @@ def _prepare(survey: Survey, predictor: BatchPredictor) -> tuple[Inputs, list[st
             "results cannot have its ids; give the folder of its photos instead"
         )
     if survey.resume and resuming.can_resume(survey.output):
-        return resuming.resume(survey.output, settings, survey.inputs)
-    claim_folder(survey.output, survey.overwrite, survey.given, command=PREDICT)
-    resuming.begin(survey.output, settings)
-    return survey.inputs, []
+        is_shipped = survey.model == predictor.about.name and not Path(survey.model).exists()
+        return resuming.resume(survey.output, settings, survey.inputs, is_shipped)
+    resuming.begin(survey.output, settings, survey.given, survey.overwrite)
+    return resuming.Resumed(survey.inputs, [])
 
 
 def _settings(survey: Survey, predictor: BatchPredictor) -> Json:
     return {
-        "a --model whose SHA-1 starts": fingerprint(predictor.model_file)[:12],
+        "--model": predictor.about.name,
+        resuming.MODEL_HASH: file_hash(predictor.model_file)[:12],
         "--only": ",".join(sorted(predictor.outputs)),
         "--score-threshold": predictor.about.score_threshold,
         "--precision": survey.options["precision"],
@@ -78,7 +79,7 @@ def _settings(survey: Survey, predictor: BatchPredictor) -> Json:
     }
 
 
-def _conclude(survey: Survey, outcome: Outcome, gone: list[str]) -> int:
+def _conclude(survey: Survey, outcome: Outcome, notes: list[str]) -> int:
     summary = outcome.summary
     errors = [each.reason for each in sorted(outcome.omitted) if each.status == FAILED]
     waiting = sum(each.reason == NOT_REACHED for each in outcome.omitted)
@@ -92,11 +93,7 @@ def _conclude(survey: Survey, outcome: Outcome, gone: list[str]) -> int:
             f"Places where an object recurs, as a stump would: {len(summary.recurring):,}. "
             "They still count as found."
         )
-    if gone:
-        lines.append(
-            f"Files that are no longer among the inputs keep their results: {len(gone):,}, "
-            f"such as {gone[0]}"
-        )
+    lines += notes
     lines.append(
         f"Predicted {wanted - waiting - len(errors):,} of {wanted:,} files. "
         f"Open {survey.output / 'report.html'} or {survey.output / 'photos.csv'}"

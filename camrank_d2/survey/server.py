@@ -79,16 +79,19 @@ def _keep_publishing(review: Review, stopped: Event) -> None:
 
 def create_app(review: Review, secret: str) -> Starlette:
     deciding, decoding = asyncio.Lock(), asyncio.Lock()
-    actions = {"decide": review.decide, "dismiss": review.dismiss, "undo": review.undo}
+    actions = {
+        action.__name__: action
+        for action in (review.decide, review.dismiss, review.restore, review.rename, review.undo)
+    }
 
     def perform(name: str, body: Mapping[str, Any]) -> Response:
         since, reply = int(body["since"]), dict[str, Any]()
         try:
             if name != "changes":
-                reply["action"] = actions[name](body)
+                actions[name](body)
         except (CamrankError, OSError) as error:
             reply["error"] = str(error)
-        reply |= {"since": review.decisions.actions, "changes": review.changes(since)}
+        reply |= review.state(since)
         return JSONResponse(reply, 409 if "error" in reply else 200)
 
     async def act(request: Request) -> Response:

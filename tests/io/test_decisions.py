@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from camrank_d2.errors import CamrankError
-from camrank_d2.io.decisions import DECISIONS, Decisions, Judged, decide, judge
+from camrank_d2.io.decisions import DECISIONS, Decisions, Judged, decide, judge, key_of
 
 
 def photo(fingerprint="f1", file_name="a.jpg"):
@@ -15,7 +15,10 @@ def test_a_decision_follows_the_content_and_not_the_name(tmp_path):
     decisions = Decisions(tmp_path)
     assert decisions.of(photo("f1", "renamed.jpg")).checked
     assert decisions.of(photo("another card", "a.jpg")) is None
-    assert decisions.of(photo("predicted again", "old.jpg")).checked
+    assert decisions.of(photo("another card", "old.jpg")) is None
+    decisions.rekey({key_of(photo(None, "old.jpg")): "predicted again"})
+    assert Decisions(tmp_path).of(photo("predicted again", "renamed.jpg")).checked
+    assert Decisions(tmp_path).of(photo(None, "old.jpg")) is None
 
 
 def test_verdicts_carry_over_to_another_models_objects(box):
@@ -24,7 +27,7 @@ def test_verdicts_carry_over_to_another_models_objects(box):
     new = [box(40, 30, 50, 40, 0.9), box(30, 0, 50, 19, 0.7), box(1, 0, 20, 20, 0.6)]
     rows = judge(new, decide(photo(), True, [*objects, Judged(missed, "accepted", "owl")]))
     assert [row.instance.box for row in rows] == [*(found.box for found in new), missed.box]
-    assert [row[1:] for row in rows] == [
+    assert [row[1:3] for row in rows] == [
         ("rejected", ""),
         ("rejected", ""),
         ("accepted", "moth"),
@@ -42,14 +45,21 @@ def test_a_drawn_object_does_not_bring_back_the_outline_that_it_replaced(box):
 
 def test_undo_goes_back_a_step_at_a_time(tmp_path, box):
     decisions = Decisions(tmp_path)
-    first = decisions.add([decide(photo(), True, [Judged(box(0, 0, 9, 9, 1), "added", "é")])])
-    second = decisions.add([decide(photo(), True, [])] * 2)
-    with pytest.raises(CamrankError, match="changed since"):
-        decisions.undo(first)
-    decisions.undo(second)
+    decisions.add([decide(photo(), True, [Judged(box(0, 0, 9, 9, 1), "added", "é")])], "drew")
+    decisions.add([decide(photo(), True, [])] * 2, "emptied")
+    with pytest.raises(CamrankError, match="decided since"):
+        decisions.undo(1)
+    decisions.undo(2)
+    assert Decisions(tmp_path).last.what == "drew"
     assert Decisions(tmp_path).of(photo()).kept == [Judged(box(0, 0, 9, 9, 1), "added", "é")]
-    decisions.undo(first)
+    decisions.undo(1)
     assert Decisions(tmp_path).of(photo()) is None
+
+
+def test_a_file_that_was_padded_with_nuls_opens(tmp_path):
+    Decisions(tmp_path).add([decide(photo(), True, [])])
+    (tmp_path / DECISIONS).write_bytes(bytes(900) + (tmp_path / DECISIONS).read_bytes())
+    assert Decisions(tmp_path).of(photo()).checked
 
 
 def test_a_kill_at_any_byte_loses_only_the_line_in_flight(tmp_path):

@@ -55,7 +55,7 @@ def test_maps_are_not_stretched_and_the_higher_score_paints_on_top(write, output
 
 def test_the_table_has_instances_and_the_coco_results_have_candidates_too(write, outputs):
     root = write(outputs)
-    assert [",".join(row) for row in table(root)] == [
+    assert [",".join(row[:-2]) for row in table(root)] == [
         "file_name,instance,score,rank,rank_name,expected_rank,p_rank_1,p_rank_2,p_rank_3,"
         "x,y,width,height,area_px,search_time_s,search_time_low_s,search_time_high_s,"
         "recurring,review,label",
@@ -95,7 +95,7 @@ def test_doubt_and_search_times_are_kept(write, outputs):
     root = write(replace(outputs, instances=(timed,), doubt=0.125), "a")
     read = PredictionFolder(root).read("a")
     assert (read.instances, read.doubt) == ((timed,), 0.125)
-    assert table(root)[1][-6:-3] == ["2.5", "1.25", "6.0"]
+    assert table(root)[1][-8:-5] == ["2.5", "1.25", "6.0"]
     assert ",found,1,0.9,0.125," in (root / "photos.csv").read_text()
 
 
@@ -148,7 +148,7 @@ def test_a_file_name_is_not_a_formula(write, outputs):
 def test_a_file_name_that_is_not_utf8(write, outputs):
     name = os.fsdecode(b"caf\xe9")
     root = write(outputs, name)
-    assert table(root)[1][0] == "caf\ufffd.jpg"
+    assert table(root)[1][0] == r"caf\xe9.jpg"
     assert PredictionFolder(root).read(name).instances == outputs.instances
     assert "caf%E9" in write_report(root).read_text(encoding="utf-8")
 

@@ -48,11 +48,16 @@ def test_layers_and_outlines_are_apart_from_the_photo(photo, outputs):
     assert shown["mask"] == shown["outlines"][0]
 
 
-def test_an_empty_photo_is_small_however_busy_and_a_found_one_is_sharp(outputs):
+def test_an_empty_photo_is_small_however_busy_and_a_found_or_doubtful_one_is_sharp(outputs):
     rng = np.random.default_rng(0)
     busy = rng.integers(0, 256, (750, 1000, 3), np.uint8).repeat(4, 0).repeat(4, 1)
     blotches = cv2.resize(rng.random((24, 32), np.float32), (400, 300))
     empty = Prediction(3000, 4000, blotches / 3, blotches, blotches, instances=())
     assert sum(map(len, pictures(busy, empty)[0].values())) < 80_000
-    files, _ = pictures(busy, replace(empty, instances=outputs.instances))
-    assert Image.open(BytesIO(files["preview", ".jpg"])).size == (2048, 1536)
+    for why in (
+        {"instances": outputs.instances},
+        {"candidates": outputs.candidates},
+        {"doubt": 0.4},
+    ):
+        files, _ = pictures(busy, replace(empty, **why))
+        assert Image.open(BytesIO(files["preview", ".jpg"])).size == (2048, 1536)

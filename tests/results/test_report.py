@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from camrank_d2.io.entries import Omitted
 from camrank_d2.results.report import write_report
 from camrank_d2.results.writer import PredictionWriter
 from camrank_d2.structures.prediction import ModelInfo, Prediction
@@ -51,7 +52,7 @@ def test_filters_count_and_follow_the_slider(page, survey):
         ["All", "folders", "10", "7", "2", "1"],
     ]
     page.click("#statuses [value=failed]")
-    assert texts(page, "#cards .failed") == ["failed: it is cut short"]
+    assert texts(page, "#cards .failed") == ["failed: south/cut.jpg is cut"]
     page.click("#statuses [value=empty]")
     assert stems(page) == ["faint", "empty"]
     page.fill("#threshold", "0.3")
@@ -156,6 +157,101 @@ def test_a_thousand_photos_are_paged_and_searched(page, tmp_path, about, outputs
     page.fill("#search", " img_23")
     assert stems(page) == [f"IMG_{n}" for n in (*range(239, 229, -1), 23)]
     assert [row["file_name"] for row in downloaded(page)] == stems(page)
+
+
+def written(root, about, photo, results, omitted=()):
+    writer = PredictionWriter(root / "out", about)
+    entries = [
+        writer.add(str(number), number, root / path, outputs, photo)
+        for number, (path, outputs) in enumerate(results.items())
+    ]
+    writer.publish(entries, list(omitted), root)
+    return write_report(writer.root).as_uri()
+
+
+def test_the_page_holds_neither_places_nor_full_paths(page, survey, tmp_path):
+    page.goto(write_report(survey).as_uri())
+    text = (survey / "report.html").read_text(encoding="utf-8") + str(downloaded(page))
+    for secret in ("51.23", "7.891", tmp_path.name):
+        assert secret not in text and secret in (survey / "photos.csv").read_text()
+
+
+def test_inputs_on_two_disks_are_shown_without_their_full_paths(
+    page, tmp_path, about, outputs, photo
+):
+    writer = PredictionWriter(tmp_path, about)
+    paths = ("/home/ann/photos/a/1.jpg", "/home/ann/photos/b/2.jpg", "/media/ann/card/3.jpg")
+    entries = [writer.add(str(n), n, Path(p), outputs, photo) for n, p in enumerate(paths)]
+    writer.finish(entries, [("/media/ann/card/4.jpg", "/home/ann/my out/4.png is in the way")])
+    page.goto(write_report(tmp_path).as_uri())
+    assert texts(page, "#cards h3") == [
+        "photos/a/1.jpg",
+        "photos/b/2.jpg",
+        "card/3.jpg",
+        "card/4.jpg",
+    ]
+    assert "/ann/" not in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_doubtful_empty_photo_is_sharp_and_shows_its_candidates(page, tmp_path, about, box):
+    stripes = np.dstack([np.indices((1200, 1800))[1] // 2 % 2 * 255] * 3).astype(np.uint8)
+    doubtful = Prediction(40, 60, instances=(), candidates=(box(5, 5, 25, 20, 0.3),), doubt=0.6)
+    page.goto(written(tmp_path, about, stripes, {"a.jpg": doubtful}))
+    assert page.locator("#cards .object.weak").count() == 1 and "empty" in page.inner_text("#cards")
+    page.click("#cards a")
+    page.click("#objects .crop")
+    assert page.locator("#stage .object.weak").count() == 1
+    colour_at(page, 0, 0)
+    shot = np.asarray(Image.open(BytesIO(page.locator("#stage").screenshot())).convert("L"))
+    assert np.ptp(shot[340:360, 400:440]) > 150
+
+
+def test_the_slider_reaches_every_candidate_and_no_score_seems_to_cross_it(
+    page, tmp_path, about, photo, box
+):
+    weak = tuple(box(7 * n, 5, 7 * n + 5, 20, 0.6995 - n / 20) for n in range(8))
+    outputs = Prediction(40, 60, instances=(), candidates=weak)
+    page.goto(written(tmp_path, replace(about, score_threshold=0.7), photo, {"a.jpg": outputs}))
+    page.click("#cards a")
+    assert texts(page, "#objects li")[0].split("\n")[-2:] == ["Below the threshold", "score 0.69"]
+    page.keyboard.press("Escape")
+    page.fill("#threshold", "0.2")
+    assert downloaded(page)[0]["objects"] == "8"
+
+
+def test_a_link_keeps_the_threshold_and_the_filters(page, survey):
+    page.goto(write_report(survey).as_uri())
+    page.fill("#threshold", "0.25")
+    page.click("#folders >> text=south")
+    page.click("#statuses [value=found]")
+    page.select_option("#order", label="By file name")
+    page.fill("#search", "t")
+    other = page.context.new_page()
+    other.goto(page.url)
+    assert stems(other) == stems(page) == ["faint", "moth", "torn"]
+    page.click("#cards a")
+    other.goto("about:blank")
+    other.goto(
+        page.get_attribute("text=link to this photo", "href").replace(
+            "#", page.url.split("#")[0] + "#"
+        )
+    )
+    assert other.inner_text("#position") == "1 of 3" and texts(other, "#facts .chip") == ["found"]
+
+
+def test_a_folder_includes_its_subfolders_and_a_text_file_is_no_photo(
+    page, tmp_path, about, outputs, photo
+):
+    paths = ("east/1.jpg", "east/may/2.jpg", "eastern/3.jpg", "west/a/4.jpg", "west/b/5.jpg")
+    notes = Omitted(str(tmp_path / "east/notes.txt"), "notes.txt", "skipped", "not a photo")
+    page.goto(written(tmp_path, about, photo, dict.fromkeys(paths, outputs), [notes]))
+    assert page.inner_text("#total") == "5 photos"
+    assert texts(page, "#statuses button") == ["All 5", "Found 5", "Empty 0", "Skipped 1"]
+    counts = dict(row.split()[:2] for row in texts(page, "#folders tbody tr"))
+    assert (counts["east"], counts["east/may"], counts["west"]) == ("2", "1", "2")
+    for folder, wanted in (("east", ["1", "2"]), ("west", ["4", "5"])):
+        page.click(f"#folders >> text='{folder}'")
+        assert stems(page) == wanted
 
 
 def test_a_folder_of_format_1_shows_the_photo_without_its_old_outlines(page, tmp_path):

@@ -9,8 +9,11 @@ import numpy as np
 import torch
 from detectron2.structures import Boxes, Instances
 from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
 
 from camrank_d2.api import Predictor
+from camrank_d2.io.decisions import ACCEPTED, Decisions, Judged, decide
+from camrank_d2.io.predictions import PredictionFolder
 from camrank_d2.structures.prediction import ModelInfo
 
 MODEL = Path(__file__).parents[1] / "stored" / "0.1.0" / "model.safetensors"
@@ -52,6 +55,29 @@ def scene(*boxes, seed=0, size=(96, 64)):
     return pixels
 
 
+def exif(time="2024:05:01 13:02:11", gps=None, **tags):
+    data = Image.Exif()
+    data[Base.Make], data[Base.Model] = "ACME Corp.\0\0", "ACME T9 "
+    data[IFD.Exif] = {Base.DateTimeOriginal: time} | {Base[k]: v for k, v in tags.items()}
+    if gps:
+        keys = (GPS.GPSLatitudeRef, GPS.GPSLatitude, GPS.GPSLongitudeRef, GPS.GPSLongitude)
+        data[IFD.GPSInfo] = dict(zip(keys, gps, strict=True))
+    return data.tobytes()
+
+
+def tag(path):
+    """Add XMP to a JPEG, as a tagging program does."""
+    xmp = b"http://ns.adobe.com/xap/1.0/\0<x:xmpmeta>heron</x:xmpmeta>"
+    data = path.read_bytes()
+    path.write_bytes(data[:2] + b"\xff\xe1" + (len(xmp) + 2).to_bytes(2, "big") + xmp + data[2:])
+
+
+def judged(root, path, label):
+    """Accept a photo's objects under a label."""
+    entry = next(entry for entry in PredictionFolder(root) if entry.path == path)
+    Decisions(root).add([decide(entry, True, [Judged(o, ACCEPTED, label) for o in entry.found])])
+
+
 def photo(path, *boxes, exif=b"", **how):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(scene(*boxes, **how)).save(path, exif=exif, quality=98, subsampling=0)
@@ -87,3 +113,10 @@ def result(root):
     """Every file that a user sees."""
     files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in files.items() if not name.startswith(".")}
+
+
+def fill(photo, box):
+    """An outliner that fills the box. It only guesses in the photo's last rows."""
+    mask, (x0, y0, x1, y1) = np.zeros(photo.shape[:2], bool), map(round, box)
+    mask[y0:y1, x0:x1] = True
+    return mask, y0 >= 0.8 * len(photo)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from camrank_d2.media.fingerprints import fingerprint
 from camrank_d2.results.writer import PredictionWriter
 from camrank_d2.structures import rle
 from camrank_d2.structures.prediction import Instance, ModelInfo, Prediction
@@ -99,7 +98,9 @@ def survey(tmp_path, about, outputs, box):
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.tile(np.arange(number, number + 60, dtype=np.uint8), (40, 1))).save(path)
         own = replace(outputs, instances=found, candidates=weak, doubt=doubt)
-        facts = {"fingerprint": fingerprint(path), "taken_at": f"2024-05-0{number} 12:00:00"}
+        facts = {"taken_at": f"2024-05-0{number} 12:00:00", "latitude": 51.2345, "longitude": 7.891}
         entries.append(writer.add(name, number, path, own, **facts))
-    writer.finish(entries, [(tmp_path / "photos/south/cut.jpg", "it is cut short")])
+    writer.finish(
+        entries, [(tmp_path / "photos/south/cut.jpg", f"{tmp_path}/photos/south/cut.jpg is cut")]
+    )
     return writer.root

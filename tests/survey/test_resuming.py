@@ -5,24 +5,39 @@ import itertools
 import os
 import shutil
 import signal
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support.field import ANIMAL, RedFinder, columns, photo, result, rows, scene, video
+from support.field import (
+    ANIMAL,
+    RedFinder,
+    columns,
+    exif,
+    judged,
+    photo,
+    result,
+    rows,
+    scene,
+    tag,
+    video,
+)
 
 from camrank_d2.io.predictions import PredictionFolder
-from camrank_d2.utils.folders import JOURNAL, locked
+from camrank_d2.results.store import STORE, Store
+from camrank_d2.utils.folders import locked
 
 CARDS, OUT = Path("cards"), Path("out")
+PHOTOS, FILMED = OUT / "photos.csv", {"date": "2024-05-01T12:00:00"}
 
 
 @pytest.fixture
 def cards(predict):
     """Four photos and three frames."""
     for number in range(4):
-        photo(CARDS / f"north/{number}.jpg", *[ANIMAL] * (number % 2), seed=number)
-    video(CARDS / "north/2.avi", [scene(ANIMAL)] * 3, "mjpeg", rate=1)
+        photo(CARDS / f"north/{number}.jpg", *[ANIMAL] * (number % 2), seed=number, exif=exif())
+    video(CARDS / "north/2.avi", [scene(ANIMAL)] * 3, "mjpeg", rate=1, tags=FILMED)
 
 
 @pytest.fixture
@@ -66,17 +81,16 @@ def test_a_kill_at_any_moment(predict, monkeypatch, during):
     photo(CARDS / "north/a.jpg", ANIMAL)
     video(CARDS / "north/b.avi", [scene()] * 2, "mjpeg", rate=1)
     if during != "a first run":
-        photo(CARDS / "north/c.jpg")
-        predict()
-        photo(CARDS / "east/a.jpg")
-        photo(CARDS / "north/c.jpg", ANIMAL)
+        photo(CARDS / "north/c.jpg", seed=1)
+        predict("--maps", "none")
+        photo(CARDS / "east/a.jpg", seed=2)
+        photo(CARDS / "north/c.jpg", ANIMAL, seed=3)
     with monkeypatch.context() as patch:
         killed = snapshots(patch)
-        predict("--resume")
-    predict(output="fresh")
-    wanted, looks = result(Path("fresh")), []
+        predict("--resume", "--maps", "none")
+    wanted, looks = result(OUT), []
     for folder in killed:
-        assert predict("--resume", output=folder)[0] == 0
+        assert predict("--resume", "--maps", "none", output=folder)[0] == 0
         assert result(Path(folder)) == wanted, folder
         looks.append(RedFinder.looks)
     assert looks == sorted(looks, reverse=True)
@@ -96,23 +110,31 @@ def test_ctrl_c_leaves_a_folder_that_opens(predict, cards, monkeypatch, is_undis
     is_undisturbed()
 
 
-def test_a_torn_journal_and_lost_files(predict, cards, is_undisturbed):
+def test_lost_pictures_are_made_again(predict, cards, is_undisturbed):
     predict()
-    (journal,) = (OUT / JOURNAL).glob("*.jsonl")
-    journal.write_bytes(journal.read_bytes() + b'["mask/9.png"]\t{"name": "9"}\t[')
     (OUT / "mask/1.png").write_bytes(b"")
     (OUT / "preview/2.avi@000001.jpg").unlink()
     assert predict("--resume")[0] == 0 and RedFinder.looks == 2
     is_undisturbed()
 
 
-def test_only_new_and_changed_files_are_read(predict, cards, is_undisturbed):
+def test_a_damaged_store_is_named_and_made_again(predict, cards, is_undisturbed):
+    predict()
+    (OUT / STORE).write_bytes(b"not a database" * 99)
+    code, printed = predict("--resume")
+    assert code == 1 and f"{STORE} is damaged" in printed and "delete it" in printed
+    (OUT / STORE).unlink()
+    assert predict("--resume", "--maps", "none")[0] == 1
+    assert predict("--resume")[0] == 0 and RedFinder.looks == 0
+    is_undisturbed()
+
+
+def test_only_new_files_are_read(predict, cards, is_undisturbed):
     predict()
     assert predict("--resume")[0] == 0 and RedFinder.looks == 0
     photo(CARDS / "east/1.jpg")  # its name clashes
-    photo(CARDS / "north/0.jpg", ANIMAL)
     os.utime(CARDS / "north/3.jpg", (0, 0))
-    assert predict("--resume")[0] == 0 and RedFinder.looks == 2
+    assert predict("--resume")[0] == 0 and RedFinder.looks == 1
     is_undisturbed()
     shutil.copytree(CARDS / "north", CARDS / "renamed", copy_function=shutil.copyfile)
     shutil.rmtree(CARDS / "north")
@@ -147,16 +169,24 @@ def test_a_card_that_is_pulled_out(predict, cards, monkeypatch, is_undisturbed):
     is_undisturbed()
 
 
-def test_a_full_disk(predict, cards, monkeypatch, is_undisturbed):
-    calls, sync = itertools.count(), os.fsync
+@pytest.mark.parametrize("where", ["pictures", "store"])
+def test_a_full_disk(predict, cards, monkeypatch, is_undisturbed, where):
+    calls, add = itertools.count(), Store.add
 
-    def fill(file):
-        if next(calls) >= 5:
-            raise OSError(errno.ENOSPC, "No space left on device")
-        sync(file)
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def fill(store, entry, pictures):
+        if next(calls) >= 3:
+            if where == "pictures":
+                patch.setattr(Path, "write_bytes", fail)
+            else:
+                store._db.execute("PRAGMA max_page_count = 1")
+                entry = replace(entry, camera="x" * 99_999)
+        add(store, entry, pictures)
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "fsync", fill)
+        patch.setattr(Store, "add", fill)
         code, printed = predict()
     assert code == 1 and "the disk is full" in printed and "--resume" in printed
     assert predict("--resume")[0] == 0 and RedFinder.looks == 4
@@ -221,7 +251,100 @@ def test_a_users_file_is_never_written_over(predict, cards):
         assert (OUT / "mask/new.png").read_text() == "mine"
 
 
-def test_a_stored_folder_is_not_resumed(predict, cards):
-    shutil.copytree(Path(__file__).parents[1] / "stored/0.1.0/predictions", OUT)
-    before = result(OUT)
-    assert "cannot be resumed" in predict("--resume")[1] and result(OUT) == before
+def test_the_next_card_in_the_same_reader(predict):
+    for number in range(3):
+        photo(CARDS / f"DCIM/{number}.jpg", *[ANIMAL] * (number < 2), seed=number)
+    predict()
+    judged(OUT, "DCIM/0.jpg", "heron")
+    mask = (OUT / "mask/0.png").read_bytes()
+    CARDS.rename("first")
+    photo(CARDS / "DCIM/0.jpg", seed=7)
+    code, printed = predict("--resume")
+    assert code == 0 and "earlier card 1" in printed and RedFinder.looks == 1
+    assert columns(PHOTOS, "path", "status", "labels") == [
+        ("DCIM/0.jpg", "empty", ""),
+        ("DCIM/earlier card 1/0.jpg", "found", "heron"),
+        ("DCIM/earlier card 1/1.jpg", "found", ""),
+        ("DCIM/earlier card 1/2.jpg", "empty", ""),
+    ]
+    assert (OUT / "mask/earlier card 1/0.png").read_bytes() == mask
+    assert len({row["file_name"] for row in rows(PHOTOS)}) == 4
+    shutil.rmtree(CARDS)
+    Path("first").rename(CARDS)
+    assert predict("--resume")[0] == 0 and RedFinder.looks == 0
+    assert columns(PHOTOS, "path", "labels")[::3] == [
+        *(("DCIM/0.jpg", "heron"), ("DCIM/earlier card 2/0.jpg", ""))
+    ]
+
+
+def test_tagged_and_renamed_photos_keep_their_decisions_and_count_once(predict, cards):
+    predict()
+    judged(OUT, "north/1.jpg", "heron")
+    judged(OUT, "north/2.avi", "fox")
+    north, mask = CARDS / "north", (OUT / "mask/1.png").read_bytes()
+    photo(north / "1.jpg", ANIMAL, seed=1, exif=exif("2024:06:02 08:00:00"))
+    tag(north / "1.jpg")
+    for old, new in (("0.jpg", "x"), ("1.jpg", "0.jpg"), ("x", "1.jpg"), ("3.jpg", "may 3.jpg")):
+        (north / old).rename(north / new)
+    (north / "2.avi").unlink()
+    video(north / "fox.avi", [scene(ANIMAL)] * 3, "mjpeg", rate=1, tags=FILMED | {"title": "fox"})
+    assert predict("--resume")[0] == 0 and RedFinder.looks == 0
+    assert columns(PHOTOS, "file_name", "labels") == [
+        *(("0.jpg", "heron"), ("1.jpg", ""), ("2.jpg", ""), ("fox.avi@000000", "fox")),
+        *(("fox.avi@000001", ""), ("fox.avi@000002", ""), ("may 3.jpg", "")),
+    ]
+    assert rows(PHOTOS)[0]["taken_at"] == "2024-06-02 08:00:00"
+    assert (OUT / "mask/0.png").read_bytes() == mask and not (OUT / "mask/3.png").exists()
+    predict("--overwrite")
+    assert [row["labels"] for row in rows(PHOTOS) if row["labels"]] == ["heron", "fox"]
+
+
+@pytest.mark.parametrize("second", ["north/a.bmp", "south/a.bmp"])
+def test_a_file_with_the_name_size_and_time_of_another_is_read(predict, second):
+    first = photo(CARDS / "north/a.bmp", size=(400, 300))
+    before = first.stat()
+    predict()
+    first.unlink()
+    path = photo(CARDS / second, ANIMAL, size=(400, 300))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size and predict("--resume")[0] == 0
+    assert len(rows(PHOTOS)) == 2 and (second, "found") in columns(PHOTOS, "path", "status")
+
+
+def test_a_cut_clip_is_never_empty_and_goes_on_once_it_is_copied_again(predict, is_undisturbed):
+    photo(CARDS / "b.jpg")
+    clip = video(CARDS / "a.avi", [scene(seed=n) for n in range(60)], "mjpeg", tags=FILMED)
+    whole = clip.read_bytes()
+    clip.write_bytes(whole[: len(whole) // 2])
+    predict()
+    clip.unlink()
+    assert predict("--resume")[0] == 1 and rows(OUT / "videos.csv")[0]["status"] == "failed"
+    clip.write_bytes(whole)
+    assert predict("--resume")[0] == 0 and RedFinder.looks == 3
+    is_undisturbed()
+
+
+@pytest.mark.parametrize("again", ["--resume", "--overwrite"])
+def test_an_edited_table_is_kept(predict, cards, again):
+    predict()
+    for number in (1, 2):
+        edited = PHOTOS.read_bytes().replace(b"\r\n", b",mine %d\r\n" % number)
+        PHOTOS.write_bytes(edited)
+        code, printed = predict(again)
+        assert code == 0 and f"kept as photos-edited-{number}.csv" in printed
+        assert (OUT / f"photos-edited-{number}.csv").read_bytes() == edited
+        assert b"mine" not in PHOTOS.read_bytes()
+    photo(CARDS / "new.jpg")
+    assert "edit" not in predict(again)[1] and len(list(OUT.glob("*edited*"))) == 2
+
+
+def test_overwriting_a_killed_run_leaves_only_the_users_files(predict, cards):
+    predict()
+    (OUT / "prediction.json").unlink()
+    (OUT / "preview/mine.jpg").write_text("mine")
+    shutil.rmtree(CARDS)
+    photo(CARDS / "new.jpg")
+    assert "--resume to continue" in predict()[1] and predict("--overwrite")[0] == 0
+    assert {name for name in result(OUT) if "/" in name or "videos" in name} == {
+        *("preview/mine.jpg", "preview/new.jpg", "mask/new.png", "rank/new.png")
+    }

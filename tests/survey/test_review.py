@@ -1,13 +1,7 @@
-"""`camrank review`: its server, its page, and the dataset that comes of it."""
+"""`camrank review`: its server, and the dataset that comes of it."""
 
-import csv
 import json
 import shutil
-import signal
-import subprocess
-import sys
-from contextlib import contextmanager
-from inspect import getsource
 from io import BytesIO
 from pathlib import Path
 
@@ -15,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from starlette.testclient import TestClient
-from support.field import video
+from support.field import fill, rows, video
 
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.io.decisions import Decisions
@@ -28,30 +22,6 @@ from camrank_d2.survey.server import create_app
 
 STORED = Path(__file__).parents[1] / "stored/0.1.0"
 EMPTY, FAINT, MOTH, TORN = 5, 6, 7, 8  # places in `survey`
-# The command, with a model that fills each box: loading a real one takes seconds.
-COMMAND = """
-import sys, numpy as np
-from types import SimpleNamespace as Stub
-sys.modules["camrank_d2.predictor"] = Stub(BatchPredictor=lambda *_, **__: Stub(outline=fill))
-from camrank_d2.cli.main import main
-main()
-"""
-
-
-def fill(photo, box):
-    mask, (x0, y0, x1, y1) = np.zeros(photo.shape[:2], bool), map(round, box)
-    mask[y0:y1, x0:x1] = True
-    return mask
-
-
-@contextmanager
-def reviewing(root):
-    command = [sys.executable, "-c", getsource(fill) + COMMAND, "review", str(root), "--no-open"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().split()[-1]
-        finally:
-            process.kill()
 
 
 def client(root, images=None):
@@ -65,78 +35,9 @@ def decide(web, photo, *verdicts, label="", **more):
     return web.post("decide", json=body | more)
 
 
-def table(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def press(page, key, saved):
-    page.keyboard.press(key)
-    page.wait_for_selector(f"#viewer .saved:has-text('Saved: {saved}')")
-
-
-def test_a_review_by_keyboard_survives_a_kill_and_reaches_the_tables(page, survey, camrank):
-    own = (survey / "instances.json").read_bytes()
-    with reviewing(survey) as (process, address):
-        page.goto(address)
-        page.click("#start")
-        assert page.inner_text("#title") == "south/faint.png"
-        page.click("#objects .weak >> text=Keep it")
-        page.wait_for_selector("#facts .checked")
-        press(page, "u", "undid")
-        area = page.locator("#stage > svg").bounding_box()
-        for x, y, button in ((10, 30, page.mouse.down), (30, 10, page.mouse.up)):
-            page.mouse.move(area["x"] + x * area["width"] / 60, area["y"] + y * area["height"] / 40)
-            button()
-        page.wait_for_selector("#objects li.added.chosen")
-        page.wait_for_selector("#objects:not([inert])")
-        page.keyboard.press("l")
-        page.keyboard.type("=<b>axe & deer</b>")
-        press(page, "Enter", "labelled")
-        assert "=<b>axe & deer</b>" in page.inner_text("#objects li")
-        press(page, "a", "accepted south/faint")
-        page.keyboard.press("2")
-        press(page, "x", "rejected an object in south/moth")
-        assert page.inner_text("#title") == "south/moth.png"  # one object is still to be judged
-        press(page, "a", "accepted south/moth")
-        press(page, "e", "nothing is in south/empty")
-        press(page, "a", "accepted south/torn")
-        press(page, "u", "undid")
-        press(page, "x", "rejected an object in south/torn")
-        page.keyboard.press("2")
-        press(page, "d", "dismissed")
-        assert "another run is using" in camrank("review", survey, "--no-open")[1]
-        process.kill()
-        process.wait()
-        page.keyboard.press("a")
-        page.wait_for_selector("#viewer .saved.failed:has-text('Not saved')")
-        assert page.inner_text("#title") == "north/5.png" and not page.is_visible("#facts .checked")
-
-    with reviewing(survey) as (process, address):
-        page.goto(address)
-        assert page.locator("#checks option").all_inner_texts()[1:] == [
-            *("Not checked (6)", "Checked (4)")
-        ]
-        process.send_signal(signal.SIGINT)
-        assert "4 of 9 photos are checked" in process.stdout.read() and process.wait() == 0
-    photos = {
-        Path(row["path"]).stem: [row[key] for key in ("status", "objects", "checked", "labels")]
-        for row in table(survey / "photos.csv")
-    }
-    assert photos["faint"] == ["found", "1", "TRUE", "'=<b>axe & deer</b>"]
-    assert photos["moth"] == ["found", "1", "TRUE", ""]
-    assert photos["torn"] == photos["empty"] == ["empty", "0", "TRUE", ""]
-    assert photos["1"] == ["empty", "0", "FALSE", ""] and photos["5"] == ["found", "1", "FALSE", ""]
-    added = next(row for row in table(survey / "instances.csv") if row["review"] == "added")
-    assert [float(added[key]) for key in ("x", "y", "width", "height")] == [10, 10, 20, 20]
-    assert (survey / "instances.json").read_bytes() == own
-    page.goto((survey / "report.html").as_uri())
-    assert page.locator("#cards .checked").count() == 4 and not page.locator("#accept").count()
-
-
 def test_a_second_tab_is_shown_the_first_ones_decision_and_cannot_overwrite_it(survey):
     web = client(survey)
-    action = decide(web, TORN, "accepted", label="owl", since=0).json()["action"]
+    action = decide(web, TORN, "accepted", label="owl", since=0).json()["since"]
     stale = decide(web, TORN, "rejected", since=0)
     assert stale.status_code == 409 and "another tab" in stale.json()["error"]
     ((number, row, _),) = stale.json()["changes"]
@@ -149,7 +50,7 @@ def test_a_second_tab_is_shown_the_first_ones_decision_and_cannot_overwrite_it(s
 def test_dismissing_spares_what_a_person_accepted_and_is_undone_in_one_go(survey):
     web, entries = client(survey), PredictionFolder(survey).entries[:5]
     decide(web, 1, "accepted", label="nightjar")
-    action = web.post("dismiss", json={"since": 0, "group": 1}).json()["action"]
+    action = web.post("dismiss", json={"since": 0, "group": 1}).json()["since"]
     verdicts = [[found.verdict for found in Decisions(survey).of(e).objects] for e in entries]
     assert verdicts == [["rejected"], ["accepted"], *[["rejected"]] * 3]
     web.post("undo", json={"since": 0, "action": action})
@@ -229,8 +130,8 @@ def test_decisions_survive_resume_and_overwrite_but_not_a_new_photo(tmp_path, ca
     def predict(*more):
         model = STORED / "model.safetensors"
         assert camrank("predict", photos, "--output", out, "--model", model, *more)[0] == 0
-        rows = table(out / "photos.csv")
-        return {row["path"]: row["labels"] for row in rows if row["checked"] == "TRUE"}
+        listed = rows(out / "photos.csv")
+        return {row["path"]: row["labels"] for row in listed if row["checked"] == "TRUE"}
 
     predict()
     web = client(out)
@@ -275,7 +176,7 @@ def test_a_folder_of_format_1_is_reviewed_and_converted(tmp_path, camrank):
     assert decide(web, 3, box=[8, 8, 24, 24]).status_code == 200
     decide(web, 1, "rejected", "accepted")
     review.publish()
-    reviews = [row["review"] for row in table(root / "instances.csv")]
+    reviews = [row["review"] for row in rows(root / "instances.csv")]
     assert reviews == ["", "rejected", "accepted", "", "added"]
     assert json.loads((root / "prediction.json").read_bytes())["camrank_format"] == 1
     photos = STORED / "dataset/images"

@@ -5,8 +5,6 @@ import torch
 from engine.test_processes import free_port, pytestmark, run_together  # noqa: F401
 from support.field import MODEL, photo, result, scene, video
 
-from camrank_d2.utils.folders import JOURNAL
-
 
 @pytest.mark.parametrize("launcher", ["--num-gpus", "torchrun"])
 def test_two_processes_write_what_one_does(tmp_path, camrank, launcher):
@@ -22,7 +20,6 @@ def test_two_processes_write_what_one_does(tmp_path, camrank, launcher):
         run_together(["-m", "torch.distributed.run", "--nproc-per-node=2", *place, *shared])
     else:
         run_together([*shared, "--num-gpus", 2])
-    assert len(list((tmp_path / "two" / JOURNAL).glob("*.jsonl"))) == 2
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as each of the two has, so that sums round alike
     try:

@@ -1,35 +1,34 @@
 """A survey's tables, and the files that go into them."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 from support.camera_files import write_dng, write_heic
 from support.drawn import contents
-from support.field import ANIMAL, columns, photo, result, rows, scene, video
+from support.field import ANIMAL, columns, exif, photo, result, rows, scene, tag, video
 
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.decisions import ACCEPTED, REJECTED, Decisions, Judged, decide
 from camrank_d2.io.predictions import PredictionFolder
-from camrank_d2.results.writer import export_tables
+from camrank_d2.results.tables import write_tables
 
 CARDS, OUT = Path("cards"), Path("out")
 PHOTOS = OUT / "photos.csv"
 
 
-def exif(time="2024:05:01 13:02:11", gps=None, **tags):
-    data = Image.Exif()
-    data[Base.Make], data[Base.Model] = "ACME Corp.\0\0", "ACME T9 "
-    data[IFD.Exif] = {Base.DateTimeOriginal: time} | {Base[k]: v for k, v in tags.items()}
-    if gps:
-        keys = (GPS.GPSLatitudeRef, GPS.GPSLatitude, GPS.GPSLongitudeRef, GPS.GPSLongitude)
-        data[IFD.GPSInfo] = dict(zip(keys, gps, strict=True))
-    return data.tobytes()
+def by_camera(*names):
+    """Columns of photos.csv, without the times that are only the files' own."""
+    listed = (
+        row | {"taken_at": ""} if row["time_source"] == "file" else row for row in rows(PHOTOS)
+    )
+    return [tuple(map(row.get, names)) for row in listed]
 
 
 def megadetector():
@@ -64,16 +63,18 @@ def test_every_input_has_a_row(predict, cards):
 
 
 def test_megadetectors_format(predict, cards):
+    (CARDS / "zero.MP4").touch()
     predict()
     batch = megadetector()
-    assert batch["info"]["format_version"] == "1.4"
+    assert batch["info"]["format_version"] == "1.6"
     assert batch["detection_categories"]["1"] == "animal"
-    found, empty, failed = batch["images"]
+    found, empty, failed, clip = batch["images"]
     assert found["file"] == "north/IMG_1.JPG" and found["detections"] == [
         {"category": "1", "conf": 0.75, "bbox": pytest.approx([1 / 6, 1 / 8, 1 / 3, 0.5], abs=2e-5)}
     ]
     assert empty["detections"] == [] and "failure" not in empty
     assert failed["detections"] is None and "cut.jpg" in failed["failure"]
+    assert (clip["frame_rate"], clip["frames_processed"], clip["detections"]) == (-1, [], None)
 
 
 def test_phone_and_raw_photos(predict):
@@ -104,9 +105,7 @@ def test_phone_and_raw_photos(predict):
 def test_time_place_and_camera(predict, tags, wanted):
     photo(CARDS / "a.jpg", exif=tags)
     assert predict()[0] == 0
-    assert columns(PHOTOS, "taken_at", "utc_offset_h", "latitude", "longitude", "camera") == [
-        wanted
-    ]
+    assert by_camera("taken_at", "utc_offset_h", "latitude", "longitude", "camera") == [wanted]
 
 
 def test_a_clip_has_frames_and_a_verdict(predict):
@@ -116,7 +115,7 @@ def test_a_clip_has_frames_and_a_verdict(predict):
     video(CARDS / "b.avi", frames[:10], "mjpeg")
     photo(CARDS / "a.jpg")
     assert predict()[0] == 0
-    assert columns(PHOTOS, "file_name", "status", "frame_time_s", "taken_at", "latitude") == [
+    assert by_camera("file_name", "status", "frame_time_s", "taken_at", "latitude") == [
         ("a.jpg", "empty", "", "", ""),
         ("a.mp4@000000", "empty", "0.0", "2024-05-01 23:59:59", "-33.86"),
         ("a.mp4@000010", "empty", "1.0", "2024-05-02 00:00:00", "-33.86"),
@@ -192,11 +191,73 @@ def test_found_photos_are_copied_and_nothing_is_replaced(predict, cards):
         assert predict("--copy-found", "found", *options)[0] == 0
         assert contents(Path("found")) == {k: v for k, v in before.items() if "north" in k}
     Path("found/north/IMG_1.JPG").write_text("mine")
-    code, printed = predict("--copy-found", "found", "--resume")
-    assert code == 1 and "was left as it is" in printed
+    assert predict("--copy-found", "found", "--resume")[0] == 0
+    assert Path("found/north/2/IMG_1.JPG").read_bytes() == before["north/IMG_1.JPG"]
     assert Path("found/north/IMG_1.JPG").read_text() == "mine"
     assert "inside the input" in predict("--copy-found", "cards/found", "--resume")[1]
     assert contents(CARDS) == before
+
+
+def test_each_photo_that_was_judged_is_copied_once(predict):
+    def copies():
+        assert predict("--copy-found", "found", "--resume")[0] == 0
+        return contents(Path("found"))
+
+    first = photo(CARDS / "north/a.jpg", ANIMAL).read_bytes()
+    assert copies() == {"north/a.jpg": first}
+    tag((CARDS / "north").rename(CARDS / "site 1") / "a.jpg")
+    shutil.copy(CARDS / "site 1/a.jpg", CARDS / "b.jpg")
+    assert copies() == {"north/a.jpg": first}
+    shutil.rmtree(CARDS)
+    second = photo(CARDS / "north/a.jpg", ANIMAL, seed=1).read_bytes()
+    assert copies() == {"north/a.jpg": first, "north/2/a.jpg": second}
+
+
+def test_a_photo_that_took_an_animals_path_is_not_copied_in_its_place(predict):
+    photo(CARDS / "a.jpg", ANIMAL)
+    predict()
+    photo(CARDS / "a.jpg", seed=1)
+    photo(Path("more/b.jpg"), seed=2)
+    for given, why in (("more", "has changed"), ("cards", "was not copied")):
+        code, printed = predict("--copy-found", "found", "--resume", given=[given])
+        assert code == 1 and why in printed and not Path("found").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_and_long_names_are_told_apart_and_copied(predict):
+    names = [os.fsdecode(name) for name in (b"caf\xe8.jpg", b"caf\xe9.jpg", b"x" * 240 + b".jpg")]
+    for seed, name in enumerate(names):
+        photo(CARDS / name, ANIMAL, seed=seed)
+    for options in ((), ("--resume",)):
+        assert predict("--copy-found", "found", *options)[0] == 0
+        assert columns(PHOTOS, "file_name")[:2] == [(r"caf\xe8.jpg",), (r"caf\xe9.jpg",)]
+        assert contents(Path("found")) == contents(CARDS)
+
+
+def test_sequences_follow_each_cameras_clock(predict):
+    times = {"a/1": "10:00:50", "a/2": "10:00:00", "a/3": "10:01:50", "a/4": "10:02:51"}
+    for name, time in (times | {"b/1": "10:00:01"}).items():
+        photo(CARDS / f"{name}.jpg", ANIMAL, exif=exif(f"2024:05:01 {time}"))
+    photo(CARDS / "b/2.jpg", exif=exif("2024:05:01 10:00:02", BodySerialNumber="7"))
+    photo(CARDS / "c/1.jpg")
+    photo(CARDS / "c/2.jpg")
+    video(CARDS / "c/3.avi", [scene()] * 2, "mjpeg", rate=1)
+    predict()
+    assert "".join(row["sequence"] for row in rows(PHOTOS)) == "1112345677"
+    assert columns(OUT / "videos.csv", "sequence") == [("7",)]
+    predict("--resume", "--sequence-gap", 120)
+    assert "".join(row["sequence"] for row in rows(OUT / "instances.csv")) == "11112"
+
+
+def test_the_times_of_copied_files_make_no_burst(predict, monkeypatch):
+    copied = {"taken_at": "2024-05-01 10:00:00", "time_source": "file"}
+    monkeypatch.setattr("camrank_d2.media.exif.of_photo", lambda _: copied)
+    for number in range(5):
+        photo(CARDS / f"{number}.jpg", ANIMAL)
+    predict()
+    assert columns(PHOTOS, "sequence", "recurring_objects", "time_source") == [
+        (str(number), "1", "file") for number in range(1, 6)
+    ]
 
 
 @pytest.mark.parametrize("again", ["--resume", "--overwrite"])
@@ -232,7 +293,7 @@ def test_decisions_show_in_the_tables_and_outlive_a_run(predict, again):
 def test_a_stored_folder_gets_the_tables(tmp_path):
     stored = Path(__file__).parents[1] / "stored/0.1.0/predictions"
     root = shutil.copytree(stored, tmp_path / "old")
-    export_tables(PredictionFolder(root))
+    write_tables(PredictionFolder(root))
     assert columns(root / "photos.csv", "objects") == [("1",), ("2",), ("1",), ("0",)]
     then = rows(stored / "instances.csv")
     assert [{key: row[key] for key in then[0]} for row in rows(root / "instances.csv")] == then

@@ -116,19 +116,19 @@ def many(count: str, scratch: Path, model: str) -> None:
 
 def replay(arguments: list[str]) -> None:
     """`camrank`, with the network's first answer for every photo. One in ten keeps its objects."""
-    from camrank_d2 import Predictor
     from camrank_d2.cli.main import main
+    from camrank_d2.predictor import BatchPredictor
 
-    look, turns = Predictor.look, itertools.count()
+    look, turns = BatchPredictor.look, itertools.count()
     answers: list[dict[str, Any]] = []
 
-    def replayed(self: Predictor, _: np.ndarray) -> Any:
+    def replayed(self: BatchPredictor, _: np.ndarray) -> Any:
         if not answers:
             found = look(self, read_photo(TINY.with_name("dataset") / "images" / "scene_0001.png"))
             answers.extend([found, found | {"instances": found["instances"][:0]}])
         return answers[next(turns) % 10 > 0]
 
-    Predictor.look = replayed  # type: ignore[method-assign, assignment]
+    BatchPredictor.look = replayed  # type: ignore[method-assign, assignment]
     main(arguments)
 
 

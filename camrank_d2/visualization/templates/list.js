@@ -3,15 +3,16 @@ const PAGE = 48;
 const MOST_CHIPS = 4;
 const MOST_FOLDERS = 500;
 const collator = new Intl.Collator(undefined, { numeric: true });
-const wanted = { status: "all", folder: null };
+const wanted = { status: "all", folder: "" };
 let listed = [];
 let first = 0;
 
 const STATUSES = {
-  all: ["All", () => true],
+  all: ["All", (photo) => !photo.other],
   found: ["Found", (photo) => photo.now === "found"],
   empty: ["Empty", (photo) => photo.now === "empty"],
   recurring: ["Recurring", (photo) => photo.objects?.some((f) => "group" in f && counts(f))],
+  dismissed: ["Dismissed", (photo) => photo.objects?.some((found) => found.dismissal)],
   failed: ["Failed", (photo) => photo.now === "failed"],
   skipped: ["Skipped", (photo) => photo.now === "skipped"],
 };
@@ -39,22 +40,52 @@ const orders = ORDERS.filter(([, key, , value]) => key === "path" || photos.some
 const order = () => orders[$("#order").selectedIndex];
 
 for (const photo of photos) photo.folder = photo.path.slice(0, photo.path.lastIndexOf("/") + 1);
-const folders = [...new Set(photos.map((photo) => photo.folder))].sort(collator.compare);
-let common = folders[0] ?? "";
-for (const folder of folders) while (!folder.startsWith(common)) common = common.replace(/[^/]*\/$/, "");
-if (folders.includes(common)) common = common.replace(/[^/]*\/$/, "");
+const parentOf = (folder) => folder.replace(/[^/]*\/$/, "");
+const filled = new Set(photos.map((photo) => photo.folder));
+let common = photos[0]?.folder ?? "";
+for (const folder of filled) while (!folder.startsWith(common)) common = parentOf(common);
+if (filled.has(common)) common = parentOf(common);
+// A folder has a row if it holds files, or several folders. Its row counts its subfolders too.
+const lineage = (folder) => (folder.length > common.length ? [folder, ...lineage(parentOf(folder))] : []);
+const branches = new Map();
+for (const folder of new Set([...filled].flatMap(lineage))) {
+  branches.set(parentOf(folder), (branches.get(parentOf(folder)) ?? 0) + 1);
+}
+const folders = [...new Set([...filled].flatMap(lineage))]
+  .filter((folder) => filled.has(folder) || branches.get(folder) > 1)
+  .sort(collator.compare);
 const shortTitle = (photo) => titleOf(photo).slice(common.length);
 
 // macOS stores accents decomposed, and keyboards type them composed.
 const fold = (text) => text.normalize().toLowerCase();
 const howMany = (among, test) => among.reduce((sum, photo) => sum + (test(photo) ? 1 : 0), 0);
 
+// The address holds the threshold and the filters, so that a link shows what its sender saw.
+const choices = () => ({ ...wanted, threshold, checks: $("#checks").value, order: $("#order").value, search: $("#search").value });
+let defaults;
+function linkTo(photo) {
+  const chosen = Object.entries(choices()).filter(([key, value]) => value !== defaults[key]);
+  return `#${new URLSearchParams([...(photo ? [["photo", titleOf(photo)]] : []), ...chosen])}`;
+}
+
+function takeChoices(link) {
+  const before = defaults && linkTo();
+  defaults ??= choices();
+  const { status, folder, threshold: least, checks, order: label, search } = { ...defaults, ...Object.fromEntries(link) };
+  Object.assign(wanted, { status: Object.hasOwn(STATUSES, status) ? status : "all", folder });
+  setThreshold(least >= $("#threshold").min && least <= 1 ? Number(least) : settings.threshold);
+  $("#checks").value = Object.hasOwn(CHECKS, checks) ? checks : defaults.checks;
+  $("#order").value = orders.some(([each]) => each === label) ? label : defaults.order;
+  $("#search").value = search;
+  if (linkTo() !== before) list();
+}
+
 function list(start = 0) {
   for (const photo of photos) photo.now = statusOf(photo);
   const text = fold($("#search").value.trim());
   const near = photos.filter(
     (photo) =>
-      (wanted.folder === null || photo.folder === wanted.folder) &&
+      photo.folder.startsWith(wanted.folder) &&
       (!text || fold([photo.path, ...labelsOf(photo)].join("\n")).includes(text)),
   );
   const [byStatus, byCheck] = [STATUSES[wanted.status][1], CHECKS[$("#checks").value][1]];
@@ -70,6 +101,7 @@ function list(start = 0) {
     option.text = `${label} (${thousands(howMany(ofStatus, test))})`;
   }
   listed = sorted(ofStatus.filter(byCheck));
+  if (!viewer.open) history.replaceState(null, "", linkTo());
   summarise();
   show(start);
 }
@@ -84,24 +116,23 @@ function sorted(among) {
 
 function summarise() {
   const columns = [
-    ["Photos", () => 1],
+    ["Photos", (photo) => !photo.other],
     ["Found", (photo) => photo.now === "found"],
     ["Empty", (photo) => photo.now === "empty"],
-    ["Not read", unread],
+    ["Not read", (photo) => unread(photo) && !photo.other],
     ["Checked", (photo) => Boolean(photo.checked)],
   ].filter(([, test], place) => place < 3 || photos.some(test));
-  const sums = new Map([null, ...folders].map((folder) => [folder, columns.map(() => 0)]));
+  const sums = new Map(["", ...folders].map((folder) => [folder, columns.map(() => 0)]));
+  const rowsOf = new Map([...filled].map((own) => [own, ["", ...lineage(own)].map((each) => sums.get(each)).filter(Boolean)]));
   for (const photo of photos) {
-    const [own, all] = [sums.get(photo.folder), sums.get(null)];
-    columns.forEach(([, test], place) => test(photo) && (own[place]++, all[place]++));
+    for (const sum of rowsOf.get(photo.folder)) columns.forEach(([, test], place) => test(photo) && sum[place]++);
   }
   const row = (folder) => {
-    const name = folder === null ? "All folders" : folder.slice(common.length, -1) || "(no folder)";
-    const button = make("button", { title: "Show only these photos" }, name);
-    button.setAttribute("aria-pressed", folder !== null && folder === wanted.folder);
+    const button = make("button", { title: "Show only these photos" }, folder.slice(common.length, -1) || "All folders");
+    button.setAttribute("aria-pressed", folder !== "" && folder === wanted.folder);
     button.onclick = () => {
       const place = $$("#folders button").indexOf(button);
-      wanted.folder = folder === wanted.folder ? null : folder;
+      wanted.folder = folder === wanted.folder ? "" : folder;
       list();
       $$("#folders button")[place].focus();
     };
@@ -114,7 +145,7 @@ function summarise() {
   $("#folders").replaceChildren(
     make("thead", {}, make("tr", {}, ...heads)),
     make("tbody", {}, ...folders.slice(0, MOST_FOLDERS).map(row), rest && make("tr", {}, rest)),
-    make("tfoot", {}, folders.length > 1 && row(null)),
+    make("tfoot", {}, (folders.length !== 1 || filled.size > 1) && row("")),
   );
 }
 
@@ -127,14 +158,13 @@ function card(photo) {
   const key = order()[1];
   const objects = shownObjects(photo).filter(counts);
   const chips = objects.slice(0, MOST_CHIPS).map((found) => {
-    const score = found.verdict === "added" ? "added" : `score ${found.score.toFixed(2)}`;
+    const score = found.verdict === "added" ? "added" : `score ${scoreText(found.score)}`;
     const notes = [score, "time" in found && `${found.time.toFixed(1)} s`, "group" in found && "recurring"];
     const className = "group" in found ? "chip recurring" : "chip";
     return make("span", { className }, ...named(found), " ", make("small", {}, notes.filter(Boolean).join(" · ")));
   });
   const more = objects.length - chips.length;
   const best = !objects.length && key === "score" && topScore(photo);
-  const drawn = [...pixels(photo, "photo"), ...overlay(photo, objects)];
   const caption = make(
     "div",
     { className: "caption" },
@@ -142,10 +172,10 @@ function card(photo) {
     ...chips,
     more > 0 && make("span", { className: "quiet" }, `and ${more} more`),
     !objects.length && make("span", { className: "chip quiet" }, photo.now),
-    best && figure("best score", best.toFixed(2), "sorted"),
+    best && figure("best score", scoreText(best), "sorted"),
     ...facts(photo, key),
   );
-  const link = make("a", { href: linkTo(photo) }, picture([0, 0, ...details(photo).size], "", ...drawn), caption);
+  const link = make("a", { href: linkTo(photo) }, thumbnail(photo), caption);
   return make("article", {}, link);
 }
 
@@ -185,8 +215,7 @@ function download() {
     hardest_rank: (photo) => extreme(Math.min, counted(photo), (found) => found.rank),
     longest_search_time_s: searchTime,
     taken_at: (photo) => photo.taken,
-    latitude: (photo) => details(photo).latitude,
-    longitude: (photo) => details(photo).longitude,
+    sequence: (photo) => photo.sequence,
     checked: (photo) => (photo.checked ? "TRUE" : "FALSE"),
     labels: (photo) => labelsOf(photo).join("; "),
     score_threshold: () => threshold,
@@ -203,12 +232,13 @@ function download() {
 
 function setThreshold(value) {
   threshold = $("#threshold").value = value;
-  $("#threshold-value").textContent = value.toFixed(2);
+  $("#threshold-value").textContent = value.toFixed(places);
   $("#reset").hidden = value === settings.threshold;
 }
 
 const frames = howMany(photos, (photo) => "seconds" in photo);
-const totals = [frames < photos.length || !frames ? plural(photos.length - frames, "photo") : "", frames ? plural(frames, "video frame") : ""];
+const stills = howMany(photos, (photo) => !photo.other) - frames;
+const totals = [stills || !frames ? plural(stills, "photo") : "", frames ? plural(frames, "video frame") : ""];
 if (folders.length > 1) $("#by-folder summary").append(` (${thousands(folders.length)})`);
 $("#help").open = innerWidth > 1000;
 $("#total").textContent = totals.filter(Boolean).join(" and ");
@@ -220,7 +250,6 @@ for (const value of Object.keys(STATUSES)) {
   const onclick = () => ((wanted.status = value), list());
   $("#statuses").append(make("button", { type: "button", value, onclick }));
 }
-setThreshold(threshold);
 $("#threshold").oninput = ({ target }) => (setThreshold(Math.round(100 * target.value) / 100), list());
 $("#reset").onclick = () => (setThreshold(settings.threshold), list(), $("#threshold").focus());
 $("#order").onchange = $("#checks").onchange = $("#search").oninput = () => list();

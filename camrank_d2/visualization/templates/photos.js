@@ -16,14 +16,18 @@ function details(photo) {
   return (photo.details ??= parsed[chunk][photo.number % settings.chunk]);
 }
 
-const counts = (found) => (found.verdict ? found.verdict !== "rejected" : found.score >= threshold);
+// A candidate is `out` if a person has checked its photo and did not keep it.
+const counts = (found) => (found.verdict ? found.verdict !== "rejected" : !found.out && found.score >= threshold);
 const counted = (photo) => (photo.objects ?? []).filter(counts);
 const unread = (photo) => Boolean(photo.unread);
 const titleOf = (photo) => ("seconds" in photo ? `${photo.path} at ${photo.seconds} s` : photo.path);
-const linkTo = (photo) => `#${new URLSearchParams({ photo: titleOf(photo) })}`;
 const labelsOf = (photo) => [...new Set(counted(photo).map((found) => found.label).filter(Boolean))];
 const thousands = new Intl.NumberFormat("en").format;
 const plural = (count, noun) => `${thousands(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+// Rounded down, and to as many places as the threshold has, so that it never seems to cross it.
+const places = Math.min(Math.max(String(settings.threshold).length - 2, 2), 4);
+const scoreText = (score) => (Math.floor(score * 10 ** places + 1e-6) / 10 ** places).toFixed(places);
 
 function statusOf(photo) {
   if (photo.objects?.some(counts)) return "found";
@@ -36,7 +40,7 @@ function extreme(pick, objects, value) {
   return values.length ? pick(...values) : undefined;
 }
 const topScore = (photo) =>
-  extreme(Math.max, photo.objects ?? [], (f) => (f.verdict === "rejected" ? undefined : f.score));
+  extreme(Math.max, photo.objects ?? [], (f) => (f.verdict === "rejected" || f.out ? undefined : f.score));
 const searchTime = (photo) => extreme(Math.max, counted(photo), (found) => found.time);
 
 // Strings among the children become text nodes, so a name or label is never read as markup.
@@ -81,15 +85,15 @@ function line(d, colour, className) {
 
 const objectsOf = (photo) =>
   (photo.objects ?? []).map((found, id) => ({ ...found, ...details(photo).objects[id], id }));
-// Those that count and those that a person rejected are drawn. The weak ones are only listed.
+// Those that count, and those that a person rejected. The others are weak candidates.
 const isShown = (found) => Boolean(found.verdict) || counts(found);
 const shownObjects = (photo) => objectsOf(photo).filter(isShown);
 
 function overlay(photo, objects, chosen) {
   const { mask, size } = details(photo);
   const outlines = (layers.has("instances") ? objects : []).map((found) => {
-    const className = `object ${found.verdict ?? ""} ${found.id === chosen ? "chosen" : ""}`;
-    const colour = found.verdict === "rejected" ? "#ff8a80" : settings.ranks[found.rank ?? 0].colour;
+    const className = `object ${found.verdict ?? (counts(found) ? "" : "weak")} ${found.id === chosen ? "chosen" : ""}`;
+    const colour = found.verdict === "rejected" ? "#ff8a80" : settings.ranks[(counts(found) && found.rank) || 0].colour;
     return line(found.outline, colour, className);
   });
   const maps = ["fixation", "uncertainty"].flatMap((kind) => (layers.has(kind) ? pixels(photo, kind) : []));
@@ -103,6 +107,12 @@ function overlay(photo, objects, chosen) {
 function picture(box, label, ...children) {
   const attributes = { class: "picture", viewBox: box.join(" "), role: "img", "aria-label": label };
   return shape("svg", attributes, ...children);
+}
+
+// In an empty photo, the candidates show where to look.
+function thumbnail(photo) {
+  const objects = objectsOf(photo).filter(counted(photo).length ? counts : (found) => !found.verdict && !found.out);
+  return picture([0, 0, ...details(photo).size], "", ...pixels(photo, "photo"), ...overlay(photo, objects));
 }
 
 function figure(label, value, className = "") {

@@ -1,8 +1,10 @@
 // One photo at the size of the window, with zoom, its objects and the layers.
 const MOST_ZOOM = 32;
+const MOST_FRAMES = 30; // of a sequence, at one time
 const [viewer, stage] = [$("#viewer"), $("#stage")];
-const view = { photo: null, chosen: null, zoom: 1, canvas: null, marks: null, sharp: null };
-// review.js adds to these.
+// `anchor` is the place in the list, which stays while another frame of its sequence is shown.
+const view = { photo: null, anchor: null, chosen: null, zoom: 1, canvas: null, marks: null, sharp: null };
+// controls.js adds to these.
 const keys = {
   ArrowLeft: () => step(-1),
   ArrowRight: () => step(1),
@@ -12,19 +14,32 @@ const keys = {
   0: () => zoomTo(1),
   o: () => setLayer(mainLayer, !layers.has(mainLayer)),
 };
-const editor = { controls: () => [], drag: () => null };
+const editor = { controls: () => [], drag: () => null, key: () => false, chose() {} };
 
-function openPhoto(photo) {
+const sequences = new Map();
+for (const photo of photos) {
+  if (!sequences.has(photo.sequence)) sequences.set(photo.sequence, []);
+  sequences.get(photo.sequence).push(photo);
+}
+// The frames that are shown with a photo, and that one action can decide.
+function sequenceOf(photo) {
+  const frames = sequences.get(photo.sequence);
+  const start = frames.indexOf(photo) - (frames.indexOf(photo) % MOST_FRAMES);
+  return frames.slice(start, start + MOST_FRAMES);
+}
+
+function openPhoto(photo, anchor = photo) {
   const { size } = details(photo);
   const marks = shape("g", {});
   const canvas = picture([0, 0, ...size], titleOf(photo), ...pixels(photo, "photo"), marks);
-  Object.assign(view, { photo, chosen: null, canvas, marks, sharp: null });
+  Object.assign(view, { photo, anchor, chosen: null, canvas, marks, sharp: null });
   stage.replaceChildren(canvas);
   if (!viewer.open) viewer.showModal();
   stage.focus();
   history.replaceState(null, "", linkTo(photo));
-  zoomTo(1);
+  isPressed = false;
   describe();
+  zoomTo(1);
   // The wait spares the server the photos that are only passed through.
   if (settings.editing) setTimeout(() => view.canvas === canvas && sharpen(photo, canvas), 150);
 }
@@ -38,14 +53,22 @@ async function sharpen(photo, canvas) {
   for (const under of $$("#viewer .picture > svg:first-child")) under.after(part(photo, image.src));
 }
 
+// A button that is replaced between its press and its release gets no click.
+let [isPressed, isStale] = [false, false];
+viewer.addEventListener("pointerdown", (event) => (isPressed = Boolean(event.target.closest("#objects, #frames"))), true);
+for (const type of ["pointerup", "pointercancel"]) {
+  addEventListener(type, () => setTimeout(() => ((isPressed = false), isStale && describe())), true);
+}
+
 function describe() {
+  if ((isStale = isPressed)) return;
   const { photo } = view;
-  const { size, outputs = [], source, camera, latitude, longitude } = details(photo);
+  const { size, outputs = [], camera } = details(photo);
   const objects = shownObjects(photo);
   if (!objects.some((found) => found.id === view.chosen)) {
-    view.chosen = (objects.find((found) => !found.verdict) ?? objects.find(counts))?.id;
+    view.chosen = (objects.find((found) => !found.verdict) ?? objects.find(counts) ?? objects[0])?.id;
   }
-  const place = listed.indexOf(photo);
+  const place = listed.indexOf(view.anchor);
   $("#title").textContent = shortTitle(photo);
   $("#position").textContent = place < 0 ? "" : `${thousands(place + 1)} of ${thousands(listed.length)}`;
   $("#previous").disabled = !neighbour(-1);
@@ -54,23 +77,35 @@ function describe() {
   const weak = objectsOf(photo).filter((found) => !isShown(found));
   $("#objects").replaceChildren(...[...objects, ...weak].map(objectRow));
   const link = (href, label) => make("a", { href, target: "_blank" }, label);
-  const original = settings.editing ? fileOf(photo, "original") : source;
   const links = [
     figure("size", size.join(" × ")),
     camera && figure("camera", camera),
-    latitude !== undefined && figure("place", `${latitude}, ${longitude}`),
-    original && link(original, "original file"),
+    settings.editing && link(fileOf(photo, "original"), "original file"),
     ...outputs.map((kind) => link(fileOf(photo, kind), `${kind} map`)),
     link(linkTo(photo), "link to this photo"),
   ];
   $("#links").replaceChildren(...links.filter(Boolean));
+  const frames = sequenceOf(photo);
+  const total = sequences.get(photo.sequence).length;
+  $("#sequence").hidden = total < 2;
+  $("#sequence b").textContent = `Sequence of ${thousands(total)}${total > frames.length ? `, ${frames.length} shown` : ""}`;
+  $("#frames").replaceChildren(...frames.map(frameButton));
   choose(view.chosen);
+}
+
+function frameButton(frame) {
+  const properties = { title: shortTitle(frame), onclick: () => openPhoto(frame, view.anchor) };
+  const button = make("button", properties, thumbnail(frame), frame.checked && make("span", {}, "✓"));
+  button.setAttribute("aria-current", frame === view.photo);
+  return button;
 }
 
 function choose(id) {
   const objects = shownObjects(view.photo);
   view.chosen = id;
-  view.marks.replaceChildren(...overlay(view.photo, objects, objects.length > 1 ? id : null));
+  const weak = objectsOf(view.photo).filter((found) => !isShown(found) && !found.out);
+  view.marks.replaceChildren(...overlay(view.photo, [...objects, ...weak], objects.length > 1 ? id : null));
+  editor.chose();
   $$("#objects li").forEach((row, place) => row.classList.toggle("chosen", objects[place] ? objects[place].id === id : false));
 }
 
@@ -89,13 +124,14 @@ function objectRow(found, place) {
   const text = make(
     "div",
     {},
-    isShown(found) ? make("b", {}, `${place + 1}. `, ...named(found)) : make("b", {}, "Below the threshold"),
-    found.verdict !== "added" && figure("score", found.score.toFixed(2)),
+    isShown(found) ? make("b", {}, `${place + 1}. `, ...named(found)) : make("b", {}, found.out ? "Not kept" : "Below the threshold"),
+    found.verdict !== "added" && figure("score", scoreText(found.score)),
     found.rank && figure("rank", `${found.rank} of ${settings.ranks.length - 1}`),
     found.rank && figure("expected rank", found.expected.toFixed(2)),
     "time" in found && figure("search time", `${found.time.toFixed(1)} s${range}`),
     "group" in found && figure("recurs in", plural(recurrences(found.group), "photo")),
-    found.verdict && figure("a person", `${found.verdict} it`),
+    found.verdict && figure("a person", found.dismissal ? "dismissed it" : `${found.verdict} it`),
+    found.guessed && make("span", { className: "failed" }, "No animal was seen in the box, so this is only its ellipse."),
   );
   const className = found.verdict ?? (counts(found) ? "" : "weak");
   const row = make("li", { className }, make("button", { className: "crop", onclick }, crop), text);
@@ -107,7 +143,7 @@ function objectRow(found, place) {
 const recurrences = (group) => howMany(photos, (photo) => photo.objects?.some((f) => f.group === group));
 
 function neighbour(direction) {
-  let place = listed.indexOf(view.photo);
+  let place = listed.indexOf(view.anchor);
   do place += direction;
   while (listed[place] && unread(listed[place]));
   return listed[place];
@@ -152,7 +188,9 @@ function setLayer(kind, on) {
 }
 
 function followLink() {
-  const title = new URLSearchParams(location.hash.slice(1)).get("photo");
+  const link = new URLSearchParams(location.hash.slice(1));
+  const title = link.get("photo");
+  takeChoices(link);
   const photo = title && photos.find((each) => titleOf(each) === title && !unread(each));
   if (photo) openPhoto(photo);
   else viewer.close();
@@ -184,16 +222,17 @@ stage.onpointerdown = (start) => {
 };
 document.onkeydown = (event) => {
   const typing = event.target.matches("input[type=text], input[type=search]");
+  if (!viewer.open || typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (editor.key(event)) return event.preventDefault();
   const action = keys[event.key.length === 1 ? event.key.toLowerCase() : event.key];
-  if (!viewer.open || typing || !action || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!action) return;
   event.preventDefault();
   action(event);
 };
 viewer.onclose = () => {
   if (viewer.open) return;
-  history.replaceState(null, "", location.pathname);
   list(first);
-  if (listed.includes(view.photo)) show(listed.indexOf(view.photo));
+  if (listed.includes(view.anchor)) show(listed.indexOf(view.anchor));
   $$("#cards a").find((link) => link.hash === linkTo(view.photo))?.focus();
 };
 $("#close").onclick = () => viewer.close();
