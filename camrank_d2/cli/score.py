@@ -1,21 +1,18 @@
-"""`camrank score`: predictions and ground truth in, a table of figures out."""
+"""`camrank score`: predictions and ground truth in, a table of metrics out."""
 
-from collections.abc import Sequence
-from enum import Enum
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from ..errors import CamrankError
 from ..structures.ranks import DEFAULT_NUM_RANKS
-from ..utils.folders import atomic_write, claim_file
+from ..utils.folders import claim_file
 
 
-class Kind(Enum):
-    MASK = "mask"
-    FIXATION = "fixation"
-    RANK = "rank"
+def _folders(what: str) -> Any:
+    return typer.Option(metavar="[NAME=]DIR", help=f"{what} or a folder of images. Repeatable.")
 
 
 def _file(what: str) -> Any:
@@ -23,27 +20,11 @@ def _file(what: str) -> Any:
 
 
 def command(
-    pred: Annotated[
-        list[str],
-        typer.Option(
-            metavar="[NAME=]DIR",
-            help="A prediction folder or a folder of images. Repeat it for several methods.",
-        ),
-    ],
-    gt: Annotated[
-        list[str],
-        typer.Option(
-            metavar="[NAME=]DIR",
-            help="A dataset or a folder of images. Repeat it for several datasets: "
-            "each --pred then holds a subfolder for each NAME.",
-        ),
-    ],
+    pred: Annotated[list[str], _folders("A method: a run, a prediction folder")],
+    gt: Annotated[list[str], _folders("A dataset, a folder with Imgs and GT,")],
     kind: Annotated[
-        Kind | None,
-        typer.Option(
-            help="What plain folders of images hold. "
-            "Default: mask, unless a folder is called Fix, fixation or rank."
-        ),
+        Literal["mask", "fixation", "rank"] | None,
+        typer.Option(help="What plain folders hold, and --grid shows. Default: by their names."),
     ] = None,
     points: Annotated[
         list[Path] | None,
@@ -53,13 +34,10 @@ def command(
         int, typer.Option(min=1, max=255, help="The number of ranks in a plain --gt folder.")
     ] = DEFAULT_NUM_RANKS,
     metrics: Annotated[
-        str, typer.Option(metavar="S,wF,...", help="Only these figures, in this order.")
+        str, typer.Option(metavar="S,wF,...", help="Only these metrics, in this order.")
     ] = "",
     bootstrap: Annotated[
-        bool,
-        typer.Option(
-            "--bootstrap", help="Add 95% intervals, and compare each method with the first."
-        ),
+        bool, typer.Option("--bootstrap", help="Add 95% intervals; compare with the first method.")
     ] = False,
     json: Annotated[Path | None, _file("the table as JSON")] = None,
     csv: Annotated[Path | None, _file("the table as CSV")] = None,
@@ -68,51 +46,50 @@ def command(
     per_image: Annotated[Path | None, _file("each image's scores as CSV")] = None,
     curves: Annotated[Path | None, _file("precision, recall, F and E by threshold as CSV")] = None,
     plot: Annotated[Path | None, _file("the precision-recall and F curves: PNG, PDF, SVG")] = None,
+    grid: Annotated[Path | None, _file("photo, truth and each method in a grid, likewise")] = None,
+    grid_images: Annotated[
+        str, typer.Option(metavar="STEM,...", help="The grid's rows. Default: six of each dataset.")
+    ] = "",
     confusion: Annotated[Path | None, _file("the rank confusion matrix as CSV")] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Default: one per core.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
 ) -> None:
     """Score masks, ranks, search times, fixation maps and uncertainty against ground truth."""
-    from ..metrics import details
+    from ..metrics import details, plots
     from ..metrics.plan import named_folders, plan
     from ..metrics.runner import run
-    from ..metrics.tables import Table
+    from ..metrics.tables import LATEX_MARK, Table
 
-    if plot and plot.suffix.lower() not in details.PLOT_SUFFIXES:
-        raise CamrankError(f"{plot}: end --plot in one of {', '.join(details.PLOT_SUFFIXES)}")
-    methods, datasets = named_folders(pred), named_folders(gt)
+    for picture in (plot, grid):
+        if picture and picture.suffix.lower() not in plots.SUFFIXES:
+            raise CamrankError(f"{picture}: end its name in one of {', '.join(plots.SUFFIXES)}")
+    if grid_images and not grid:
+        raise CamrankError("--grid-images chooses the rows of a grid: give --grid FILE too")
     chosen = metrics.replace(",", " ").split()
-    held = kind.value if kind else None
-    jobs = plan(methods, datasets, kind=held, num_ranks=ranks, points=points or (), metrics=chosen)
+    jobs = plan(named_folders(pred), named_folders(gt), kind, ranks, points or (), chosen)
+    stems = [stem.strip() for stem in grid_images.split(",") if stem.strip()]
+    rows = plots.grid_rows(jobs, stems) if grid else []
     # With each file, what shows that an earlier one of that name is ours to replace.
-    table_mark = rb"\A(\xef\xbb\xbf)?method,dataset,(images?|threshold|true_rank)\b"
-    outputs = [
-        (json, rb'\A(\[\s+\{\s+"method": .*\s+"dataset": .*|\{)\s+"images": \d'),
-        *((path, table_mark) for path in (csv, per_image, curves, confusion)),
-        (markdown, rb"\A\| Dataset +\| Method +\| +images \|"),
-        (latex, rb"\A\\begin\{tabular\}.*\s+\\toprule\s+Dataset & Method & images"),
-        (plot, details.PLOT_CREATOR.encode()),
+    csv_mark = rb"\A(\xef\xbb\xbf)?method,dataset,(images?|threshold|true_rank)\b"
+    outputs: list[tuple[Path | None, bytes, Callable[[Table, Path], None]]] = [
+        (json, rb'\A(\[\s+\{\s+"method": .*\s+"dataset": .*|\{)\s+"images": \d', Table.write_json),
+        (markdown, rb"\A\| Dataset +\| Method +\| +images \|", Table.write_markdown),
+        (latex, rb"\A" + LATEX_MARK.encode(), Table.write_latex),
+        (csv, csv_mark, Table.write_csv),
+        (per_image, csv_mark, details.write_per_image),
+        (curves, csv_mark, details.write_curves),
+        (plot, plots.CREATOR.encode(), plots.plot_curves),
+        (grid, plots.CREATOR.encode(), lambda _, path: plots.plot_grid(rows, path)),
+        (confusion, csv_mark, details.write_confusion),
     ]
-    sources = [*methods.values(), *datasets.values(), *(points or ())]
-    _claim([(path, mark) for path, mark in outputs if path], overwrite, sources)
+    sources = [root for job in jobs for root in (job.predictions.root, job.truth.root)]
+    _claim([(path, mark) for path, mark, _ in outputs if path], overwrite, sources + (points or []))
 
-    results = [run(job, workers, bootstrap) for job in jobs]
-    table = Table(results, chosen)
-    print(table.terminal(), *details.confusion_texts(results), sep="\n\n")
-    for path, text in ((json, table.json), (markdown, table.markdown), (latex, table.latex)):
+    table = Table([run(job, workers, bootstrap) for job in jobs], chosen)
+    print(table.terminal(), *details.confusion_texts(table), sep="\n\n")
+    for path, _, write in outputs:
         if path:
-            with atomic_write(path) as partial:
-                partial.write_text(text() + "\n", encoding="utf-8")
-    if csv:
-        table.write_csv(csv)
-    for path, write in (
-        (per_image, details.write_per_image),
-        (curves, details.write_curves),
-        (plot, details.plot_curves),
-        (confusion, details.write_confusion),
-    ):
-        if path:
-            write(path, results)
+            write(table, path)
 
 
 def _claim(outputs: Sequence[tuple[Path, bytes]], overwrite: bool, sources: Sequence[Path]) -> None:

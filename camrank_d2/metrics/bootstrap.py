@@ -11,11 +11,11 @@ from .scoring import figures_of
 from .tally import ImageScores, Tally, Totals
 
 RESAMPLES = 1000
-Draws = Mapping[str, np.ndarray]  # each figure in each resample; NaN where it is undefined
+Draws = Mapping[str, np.ndarray]  # each metric in each resample; NaN where it is undefined
 
 
 def resample(images: Sequence[ImageScores], resamples: int = RESAMPLES) -> Draws:
-    """Recompute every figure, the pooled ones too, on images drawn with replacement.
+    """Recompute every metric, the pooled ones too, on images drawn with replacement.
 
     The draws depend only on the number of images, so two methods' draws on one set are paired.
     """

@@ -1,4 +1,4 @@
-"""The names of the figures: their family, their order in tables and their protocol."""
+"""The metrics' names: their family, their order in tables, their symbols and their protocol."""
 
 from collections.abc import Iterable
 
@@ -18,6 +18,11 @@ _PLACE = {name: place for place, name in enumerate(["images", *_FAMILY])}
 
 FAMILIES = tuple(_NAMES)
 SLOW = ("EMD", "AUC_B", "sAUC")
+NEED_POINTS = ("NSS", "AUC_J", "AUC_B", "sAUC")
+SYMBOLS = {"S": r"$S_\alpha$", "wF": r"$F_\beta^w$", "MAE": "$M$", "r_MAE": r"$r_\mathrm{MAE}$"}
+for _kind in ("mean", "max", "adp"):
+    SYMBOLS[f"{_kind}F"] = rf"$F_\beta^\mathrm{{{_kind}}}$"
+    SYMBOLS[f"{_kind}E"] = rf"$E_\phi^\mathrm{{{_kind}}}$"
 
 # Each count, with the per-image value whose presence it counts.
 IMAGE_COUNTS = {
@@ -29,8 +34,9 @@ IMAGE_COUNTS = {
     "uncertainty_images": "raw_MAE",
 }
 COUNTS = ("images", *IMAGE_COUNTS, "matched_instances", "timed_instances", "timed_out_instances")
+METRICS = [name for name in _FAMILY if name not in COUNTS]
 
-# What a reader needs to know of the figures, by a name that shows they were computed.
+# What a reader needs to know of the metrics, by a name that shows they were computed.
 PROTOCOL = {
     "mask_images": "Masks: each map min-max stretched, means over the images with an object; "
     "maxF and maxE at one threshold for the whole set.",
@@ -45,7 +51,7 @@ PROTOCOL = {
     "fixation_images": "Fixation maps: the MIT benchmark's definitions; EMD in cells of 32 px.",
     "point_images": "Fixation points: AUC_B and sAUC over 100 seeded splits, in steps of 0.1.",
     "uncertainty_images": "Uncertainty: AUROC and AUSE over the pooled pixels of all images; "
-    "_baseline is the same figure for 2p(1 - p).",
+    "_baseline is the same metric for 2p(1 - p).",
 }
 
 
@@ -58,17 +64,13 @@ def family_of(name: str) -> str | None:
     return _FAMILY.get(_stem(name))
 
 
-def metrics_of(family: str) -> list[str]:
-    return [name for name in _NAMES[family].split() if name not in COUNTS]
-
-
 def in_order(names: Iterable[str]) -> list[str]:
     """Distinct names in table order."""
     return sorted(set(names), key=lambda n: (_PLACE.get(_stem(n), len(_PLACE)), len(n), n))
 
 
 def direction(name: str) -> int:
-    """1 if higher is better, -1 if lower is, and 0 for a figure that no method competes on."""
+    """1 if higher is better, -1 if lower is, and 0 for a metric that no method competes on."""
     if name in COUNTS or name.startswith(("r_MAE_background", "mean_uncertainty", "time_in_")):
         return 0
     errors = ("false_", "missed_", "EMD", "KLD", "AUSE", "time_error")

@@ -4,14 +4,12 @@ import io
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from ..io.dataset import Annotation
-from ..structures import rle
 from ..structures.prediction import Instance
 
 ANY_RANK = 0  # the category in which ranks play no part
@@ -42,14 +40,11 @@ def match(
     num_ranks: int,
 ) -> Matches:
     """Match by mask IoU. With `num_ranks` 0, ranks get no categories of their own."""
-    found = [*instances, *candidates]
-    categories = list(range(num_ranks + 1))
     evaluation = COCOeval(iouType="segm")
-    evaluation.params.imgIds, evaluation.params.catIds = [0], categories
+    evaluation.params.imgIds, evaluation.params.catIds = [0], list(range(num_ranks + 1))
     evaluation.params.areaRng = [[0, np.inf]]
     with redirect_stdout(io.StringIO()):  # pycocotools prints its progress
-        evaluation.cocoGt = _coco(annotations, [{"iscrowd": a.crowd} for a in annotations])
-        evaluation.cocoDt = _coco(found, [{"score": instance.score} for instance in found])
+        evaluation.cocoGt, evaluation.cocoDt = _coco(annotations), _coco([*instances, *candidates])
         evaluation.evaluate()
 
     detections, ranks, times, missed, false = {}, [], [], 0, 0
@@ -60,40 +55,30 @@ def match(
         detections[category] = Outcomes(np.array(result["dtScores"]), outcomes, objects)
         if category != ANY_RANK:
             continue
-        reported = outcomes[0, np.array(result["dtIds"]) <= len(instances)]
+        indices = np.array(result["dtIds"], int) - 1
+        reported = np.where(indices < len(instances), outcomes[0], -1)  # candidates are ignored
         missed, false = objects - int(np.sum(reported == 1)), int(np.sum(reported == 0))
-        for hit in np.flatnonzero(outcomes[0] == 1):
-            index = result["dtIds"][hit] - 1
-            if index >= len(instances):
-                continue
-            true, said = annotations[int(result["dtMatches"][0, hit]) - 1], instances[index]
-            if true.rank and said.rank:
-                ranks.append((true.rank, said.rank, said.expected_rank))
-            if (true.search_time_s or 0) > 0 and (said.search_time_s or 0) > 0:
-                interval = said.search_time_interval_s or (np.nan, np.nan)
-                times.append((true.search_time_s, true.timed_out, said.search_time_s, *interval))
+        for hit in np.flatnonzero(reported == 1):
+            true, found = annotations[int(result["dtMatches"][0, hit]) - 1], instances[indices[hit]]
+            if true.rank and found.rank:
+                ranks.append((true.rank, found.rank, found.expected_rank))
+            if (true.search_time_s or 0) > 0 and (found.search_time_s or 0) > 0:
+                interval = found.search_time_interval_s or (np.nan, np.nan)
+                times.append((true.search_time_s, true.timed_out, found.search_time_s, *interval))
     pairs = np.array(ranks, float).reshape(-1, 3), np.array(times, float).reshape(-1, 5)
     return Matches(detections, *pairs, missed, false)
 
 
-def _coco(objects: Sequence[Instance | Annotation], fields: list[dict[str, Any]]) -> COCO:
+def _coco(objects: Sequence[Instance | Annotation]) -> COCO:
     """One image, with each object under ANY_RANK (ids 1..n) and again under its own rank."""
-    entries = [
-        {"segmentation": item.segmentation, "area": rle.area(item.segmentation), **more}
-        for item, more in zip(objects, fields, strict=True)
-    ]
-    listed = [(entry, ANY_RANK) for entry in entries]
-    listed += [
-        (entry, item.rank) for entry, item in zip(entries, objects, strict=True) if item.rank
-    ]
+    listed = [(item, ANY_RANK) for item in objects] + [(o, o.rank) for o in objects if o.rank]
     coco = COCO()
-    coco.dataset = {
-        "images": [{"id": 0, "height": 0, "width": 0}],  # only polygons would need the size
-        "annotations": [
-            {**entry, "id": number, "image_id": 0, "category_id": category}
-            for number, (entry, category) in enumerate(listed, 1)
-        ],
-    }
+    coco.dataset["images"] = [{"id": 0, "height": 0, "width": 0}]  # only polygons need the size
+    coco.dataset["annotations"] = [
+        {"id": number, "image_id": 0, "category_id": rank, "segmentation": item.segmentation}
+        | {"area": 0, "iscrowd": getattr(item, "crowd", False), "score": getattr(item, "score", 0)}
+        for number, (item, rank) in enumerate(listed, 1)
+    ]
     coco.createIndex()
     return coco
 

@@ -3,150 +3,175 @@
 import json
 import re
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from ..errors import CamrankError
+from ..utils.folders import atomic_write
 from ..utils.tables import write_csv
 from .bootstrap import RESAMPLES, interval, paired
-from .catalogue import COUNTS, PROTOCOL, direction, family_of, in_order
+from .catalogue import COUNTS, NEED_POINTS, PROTOCOL, SYMBOLS, direction, family_of, in_order
+from .plan import RUN_RESULTS
 from .runner import Result
 
+Row = Mapping[str, float]
+
+LATEX_MARK = "% camrank score"
 _FEW = 30
+_ARROWS = {1: r"\,$\uparrow$", 0: "", -1: r"\,$\downarrow$"}
 _LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {char: f"{{{char}}}" for char in "[*"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 
 
+def save_scores(path: Path, scores: Mapping[str, Row]) -> str:
+    """Write a CSV with a row for each test set, and return the table as text for a log."""
+    names = in_order(name for row in scores.values() for name in row)
+    write_csv(path, ["dataset", *names], ([of, *map(scores[of].get, names)] for of in scores))
+    return "\n".join([_by_metric(names, scores), *_without_points(scores.items())])
+
+
 class Table:
-    """`metrics` chooses and orders the figures. On each dataset, the first method is the one that
-    the others are compared with."""
+    """`metrics` chooses and orders the columns. Each method is compared with the first."""
 
     def __init__(self, results: Sequence[Result], metrics: Sequence[str] = ()) -> None:
         self.results = results
-        self.names = in_order(name for result in results for name in result.figures)
+        self.names = in_order(name for result in results for name in result.metrics)
+        self.notes = _without_points(((r.dataset, r.metrics) for r in results), metrics)
+        if absent := [name for name in metrics if name not in self.names]:
+            remedy = f"these inputs give no {', '.join(absent)}: leave it out of --metrics"
+            raise CamrankError("\n".join([remedy, *self.notes]))
         if metrics:
-            if absent := [name for name in metrics if name not in self.names]:
-                raise CamrankError(
-                    f"these inputs give no {', '.join(absent)}: leave it out of --metrics"
-                )
             families = {None, *map(family_of, metrics)}
             counts = [n for n in self.names if n in COUNTS and family_of(n) in families]
             self.names = list(dict.fromkeys([*counts, *metrics]))
         self._first = {result.dataset: result for result in reversed(results)}
-        self.rows = [self._flat(result) for result in results]
+        self._rows = {result: self._row(result) for result in results}
+        self._named = [{"method": r.method, "dataset": r.dataset, **self._rows[r]} for r in results]
 
-    def _flat(self, result: Result) -> dict[str, float]:
+    def _row(self, result: Result) -> Row:
         first, row = self._first[result.dataset], {}
-        for name in filter(result.figures.__contains__, self.names):
-            row[name] = result.figures[name]
-            if name not in result.draws:
-                continue
-            row[f"{name}_low"], row[f"{name}_high"] = interval(result.draws[name])
-            if result is first or name not in first.draws:
-                continue
-            if comparison := paired(result.draws[name], first.draws[name]):
-                row[f"{name}_diff"] = row[name] - first.figures[name]
+        for name in filter(result.metrics.__contains__, self.names):
+            row[name] = result.metrics[name]
+            if name in result.draws:
+                row[f"{name}_low"], row[f"{name}_high"] = interval(result.draws[name])
+            both = result is not first and name in result.draws and name in first.draws
+            if both and (comparison := paired(result.draws[name], first.draws[name])):
+                row[f"{name}_diff"] = row[name] - first.metrics[name]
                 row[f"{name}_diff_low"], row[f"{name}_diff_high"], row[f"{name}_p"] = comparison
         return row
 
-    def _labelled(self) -> list[dict[str, str | float]]:
-        return [
-            {"method": result.method, "dataset": result.dataset, **row}
-            for result, row in zip(self.results, self.rows, strict=True)
-        ]
-
-    def json(self) -> str:
-        """One flat object; for several results, a list of them with `method` and `dataset`."""
-        return json.dumps(self.rows[0] if len(self.rows) == 1 else self._labelled(), indent=2)
-
-    def write_csv(self, path: Path) -> None:
-        rows = self._labelled()
-        header = list(dict.fromkeys(key for row in rows for key in row))
-        write_csv(path, header, ([row.get(key) for key in header] for row in rows))
-
     def terminal(self) -> str:
         """A row per metric, since there are many; then the comparisons and the protocol."""
-        header = ["", *(f"{result.method}\n{result.dataset}" for result in self.results)]
-        cells = [[name, *(_cell(row, name, 4) for row in self.rows)] for name in self.names]
-        parts = [_grid(cells, header, "simple", labels=1)]
-        for result, row in zip(self.results, self.rows, strict=True):
-            compared = [
-                [name, _cell(row, f"{name}_diff", 4, "+"), f"{row[f'{name}_p']:.3f}"]
-                for name in self.names
-                if f"{name}_p" in row
-            ]
-            if compared:
+        columns = {f"{r.method}\n{r.dataset}": row for r, row in self._rows.items()}
+        parts, lines = [_by_metric(self.names, columns)], [*self.notes]
+        for result, row in self._rows.items():
+            if names := [name for name in self.names if f"{name}_p" in row]:
+                cells = [
+                    [n, _cell(row, f"{n}_diff", 4, "+"), f"{row[f'{n}_p']:.3f}"] for n in names
+                ]
                 title = f"{result.method} minus {self._first[result.dataset].method}"
-                parts.append(_grid(compared, [result.dataset, title, "p"], "simple", labels=1))
-        return "\n\n".join([*parts, self._protocol()])
-
-    def _protocol(self) -> str:
-        lines = ["Files pair by stem; predictions are resized to the ground truth where needed."]
-        computed = {name for result in self.results for name in result.figures}
-        lines += [text for name, text in PROTOCOL.items() if name in computed]
-        if any(result.draws for result in self.results):
+                parts.append(_grid(cells, [result.dataset, title, "p"]))
+            if result.predictions.root.parent.name == RUN_RESULTS:
+                lines += [f"{result.method} on {result.dataset} is {result.predictions.root}."]
+        lines += ["Files pair by stem; predictions are resized to the ground truth where needed."]
+        lines += [PROTOCOL[n] for n in PROTOCOL if any(n in r.metrics for r in self.results)]
+        if sizes := [result.metrics["images"] for result in self.results if result.draws]:
             lines += [f"Brackets: 95% intervals from {RESAMPLES} resamples of the images."]
-        if any(result.draws and result.figures["images"] < _FEW for result in self.results):
-            lines += [f"With fewer than {_FEW} images, intervals and p-values are too small."]
-        return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+            if min(sizes) < _FEW:
+                lines += [f"With fewer than {_FEW} images, intervals and p-values are too small."]
+        protocol = "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in lines)
+        return "\n\n".join([*parts, protocol])
 
-    def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
+    def write_json(self, path: Path) -> None:
+        """One flat object; for several results, a list of them with `method` and `dataset`."""
+        content = self._named if len(self.results) > 1 else self._rows[self.results[0]]
+        _write(path, [json.dumps(content, indent=2)])
 
-        header, *cells = self._for_paper(escape, "**{}**")
-        return _grid(cells, header, "pipe", labels=2)
+    def write_csv(self, path: Path) -> None:
+        header = list(dict.fromkeys(key for row in self._named for key in row))
+        write_csv(path, header, (map(row.get, header) for row in self._named))
 
-    def latex(self) -> str:
-        """A tabular for the booktabs package."""
-        rows = self._for_paper(
-            lambda text: "".join(_LATEX.get(c, c) for c in text), r"\textbf{{{}}}"
-        )
-        header, *lines = (" & ".join(row) + r" \\" for row in rows)
-        begin = rf"\begin{{tabular}}{{ll{'r' * (len(rows[0]) - 2)}}}"
-        body = [r"\toprule", header, r"\midrule", *lines, r"\bottomrule"]
-        return "\n".join([begin, *body, r"\end{tabular}"])
-
-    def _for_paper(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-        """The header, then a row per result, with each dataset's best figures in bold."""
+    def write_markdown(self, path: Path) -> None:
         names = [name for name in self.names if name == "images" or name not in COUNTS]
-        table = [[escape(name) for name in ("Dataset", "Method", *names)]]
-        for result, row in zip(self.results, self.rows, strict=True):
-            cells = [escape(" ".join(label.split())) for label in (result.dataset, result.method)]
-            for name in names:
-                cell = _cell(row, name, 3)
-                cells.append(bold.format(cell) if self._is_best(result, name) else cell)
-            table.append(cells)
-        return table
+        cells = [
+            [_markdown(r.dataset), _markdown(r.method), *self._cells(r, names, "**%s**")]
+            for r in self.results
+        ]
+        grid = _grid(cells, ["Dataset", "Method", *map(_markdown, names)], "pipe", labels=2)
+        _write(path, [grid, *(f"\n{_markdown(note)}" for note in self.notes)])
 
-    def _is_best(self, result: Result, name: str) -> bool:
-        """Judged on the printed digits, so that figures which look equal are treated alike."""
-        signed = {
-            other: direction(name) * round(other.figures[name], _decimals(name, 3))
-            for other in self.results
-            if other.dataset == result.dataset and name in other.figures
-        }
-        return (
-            bool(direction(name)) and len(signed) > 1 and signed.get(result) == max(signed.values())
-        )
+    def write_latex(self, path: Path) -> None:
+        """A row for each method, and a group of columns for each dataset."""
+        groups, header, rules = [""], ["Method"], ""
+        rows = {result.method: [_latex(result.method)] for result in self.results}
+        for dataset in dict.fromkeys(result.dataset for result in self.results):
+            group = [result for result in self.results if result.dataset == dataset]
+            names = [n for n in self.names if any(n in r.metrics for r in group)]
+            if not (names := [name for name in names if name not in COUNTS]):
+                continue
+            title = f"{_latex(dataset)} ({group[0].metrics['images']})"
+            groups.append(rf"\multicolumn{{{len(names)}}}{{c}}{{{title}}}")
+            rules += rf"\cmidrule(lr){{{len(header) + 1}-{len(header) + len(names)}}}"
+            header += [SYMBOLS.get(name, _latex(name)) + _ARROWS[direction(name)] for name in names]
+            for result in group:
+                cells = self._cells(result, names, r"\textbf{%s}")
+                rows[result.method] += [cell.replace("-", "$-$") for cell in cells]
+        top, second, *body = (" & ".join(row) + r" \\" for row in (groups, header, *rows.values()))
+        lines = [rf"{LATEX_MARK}; needs \usepackage{{booktabs}}", *(f"% {n}" for n in self.notes)]
+        lines += [rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}", r"\toprule", top, rules]
+        _write(path, [*lines, second, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+
+    def _cells(self, result: Result, names: Sequence[str], bold: str) -> Iterable[str]:
+        """The best is judged on the printed digits, so values that look equal are treated alike."""
+        for name in names:
+            signed = {
+                other: direction(name) * round(other.metrics[name], _decimals(name, 3))
+                for other in self.results
+                if other.dataset == result.dataset and name in other.metrics and direction(name)
+            }
+            is_best = len(signed) > 1 and signed.get(result) == max(signed.values())
+            yield (bold if is_best else "%s") % _cell(self._rows[result], name, 3)
+
+
+def _without_points(rows: Iterable[tuple[str, Row]], metrics: Sequence[str] = ()) -> list[str]:
+    """A note for each dataset that has fixation maps alone, unless `metrics` need no more."""
+    names = ", ".join(name for name in NEED_POINTS if not metrics or name in metrics)
+    lacking = (of for of, row in rows if "fixation_images" in row and "point_images" not in row)
+    note = "{} has fixation maps but no points. These metrics need points: {}."
+    return [note.format(" ".join(of.split()), names) for of in dict.fromkeys(lacking) if names]
+
+
+def _by_metric(names: Sequence[str], columns: Mapping[str, Row]) -> str:
+    cells = [[name, *(_cell(row, name, 4) for row in columns.values())] for name in names]
+    return _grid(cells, ["", *columns])
 
 
 def _decimals(name: str, digits: int) -> int:
     return 0 if name in COUNTS else digits - 2 if name.startswith("AP") else digits
 
 
-def _cell(row: dict[str, float], name: str, digits: int, sign: str = "") -> str:
-    if name not in row:
-        return "-"
+def _cell(row: Row, name: str, digits: int, sign: str = "") -> str:
     number = f"{{:{sign}.{_decimals(name, digits)}f}}".format
-    if f"{name}_low" not in row:
-        return number(row[name])
-    return f"{number(row[name])} [{number(row[f'{name}_low'])}, {number(row[f'{name}_high'])}]"
+    ends = ", ".join(number(row[key]) for key in (f"{name}_low", f"{name}_high") if key in row)
+    return number(row[name]) + (ends and f" [{ends}]") if name in row else "-"
 
 
-def _grid(cells: list[list[str]], header: list[str], style: str, labels: int) -> str:
+def _grid(cells: list[list[str]], header: list[str], style: str = "simple", labels: int = 1) -> str:
     align = ["left"] * labels + ["right"] * (len(header) - labels)
     return tabulate(cells, header, style, disable_numparse=True, colalign=align)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(char, char) for char in " ".join(text.split()))
+
+
+def _write(path: Path, lines: Sequence[str]) -> None:
+    with atomic_write(path) as partial:
+        partial.write_text("\n".join(lines) + "\n", encoding="utf-8", errors="replace")

@@ -14,16 +14,18 @@ class ImageScores:
 
     id: int
     name: str
-    values: dict[str, float] = field(
-        default_factory=dict
-    )  # averaged over the images that have them
+    values: dict[str, float] = field(default_factory=dict)  # averaged over images that have them
     pooled: dict[str, np.ndarray] = field(default_factory=dict)  # int64, summed over images
     matches: Matches | None = None
+
+    def update(self, values: dict[str, float], pooled: dict[str, np.ndarray]) -> None:
+        self.values |= values
+        self.pooled |= pooled
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """What the figures of a set of N images are computed from."""
+    """What the metrics of a set of N images are computed from."""
 
     columns: dict[str, np.ndarray]  # (N,) each; NaN for an image without that value
     pooled: dict[str, np.ndarray]
@@ -38,7 +40,7 @@ class Totals:
 class Tally:
     """Adds up images as they come, keeping only each one's scalars and instance matches.
 
-    Pooled arrays are integers and rows are sorted by id, so the figures do not depend, to the
+    Pooled arrays are integers and rows are sorted by id, so the metrics do not depend, to the
     last bit, on the order of the images or on how they were split between processes.
     """
 

@@ -39,14 +39,14 @@ def summarise(totals: Totals) -> dict[str, float | None]:
         return {}
     oracle = _table(np.diag(totals.pooled["by_error"]))
     baseline = oracle[:, :128] + oracle[:, :127:-1]  # errors e and 255 - e have one 2p(1 - p)
-    figures: dict[str, float | None] = {}
+    metrics: dict[str, float | None] = {}
     for suffix, table in (("", totals.pooled["by_uncertainty"]), ("_baseline", baseline)):
-        figures[f"error_AUROC{suffix}"] = _auroc(table)
-        figures[f"AUSE{suffix}"] = _ause(table, oracle)
-        figures[f"quality_spearman{suffix}"] = spearman(
+        metrics[f"error_AUROC{suffix}"] = _auroc(table)
+        metrics[f"AUSE{suffix}"] = _ause(table, oracle)
+        metrics[f"quality_spearman{suffix}"] = spearman(
             totals.column(f"mean_uncertainty{suffix}"), mae
         )
-    return figures
+    return metrics
 
 
 def _table(joint: np.ndarray) -> np.ndarray:

@@ -30,7 +30,7 @@ def test_pairing_finds_a_difference_far_smaller_than_the_spread():
     assert paired(draws_of(first), draws_of(first)) == (0, 0, 1)
 
 
-def test_a_resample_is_the_figures_of_the_images_drawn(tmp_path):
+def test_a_resample_is_the_metrics_of_the_images_drawn(tmp_path):
     dataset = make_dataset(tmp_path)
     scorer = Scorer(dataset, quick=True)
     images = [scorer.score(predict(sample), sample) for sample in dataset.samples]

@@ -87,7 +87,7 @@ def check_against_others(points, other_observers, other_images, shape, sigma):
     random = np.random.default_rng(0)
     judd = np.mean([jittered_judd(prediction, pixels, random) for _ in range(5)])
     assert ours["AUC_J"] == pytest.approx(judd, abs=0.005)
-    # Both sampled figures are held to the limit of endless splits.
+    # Both sampled metrics are held to the limit of endless splits.
     everywhere, elsewhere = np.arange(p.size), sum(map(flat, other_images), [])
     assert ours["AUC_B"] == pytest.approx(stepped_auc(prediction, pixels, everywhere), abs=0.01)
     assert ours["sAUC"] == pytest.approx(stepped_auc(prediction, pixels, elsewhere), abs=0.01)

@@ -52,7 +52,7 @@ def test_values_worked_out_by_hand():
         found(d, (0.0, 1.0, 0.0), score=0.2),  # below the threshold: two ranks off on 20 px
     )
     tally = tally_of((outputs, truth), (said(), []))
-    figures = summarise(tally)
+    metrics = summarise(tally)
     expected = {
         "r_MAE": (20 + 2 * 20) / 400 / 2,
         "r_MAE_background": (40 + 2 * 20 + 3 * 80 + 2 * 20) / 400 / 2,
@@ -66,7 +66,7 @@ def test_values_worked_out_by_hand():
         "rank_spearman": 0.5,
         "false_alarm_instances": 0,
     }
-    assert {key: figures[key] for key in expected} == pytest.approx(expected)
+    assert {key: metrics[key] for key in expected} == pytest.approx(expected)
     assert confusion_matrix(tally.totals(), 3).tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 1]]
 
 
@@ -111,12 +111,12 @@ def test_ap_is_that_of_pycocotools_on_the_whole_set(seed):
             for b in near
         ]
         images.append((said(*instances), truth))
-    figures = summarise(tally_of(*images))
+    metrics = summarise(tally_of(*images))
     plain = by_pycocotools(images, by_rank=False)[:, 0]
     expected = {"AP": plain.mean(), "AP50": plain[0], "AP75": plain[5]}
     ranked = by_pycocotools(images, by_rank=True).mean(axis=0)
     expected |= {f"AP_rank{rank}": ap for rank, ap in enumerate(ranked, 1) if ap >= 0}
-    assert {k: v for k, v in figures.items() if k.startswith("AP")} == pytest.approx(expected)
+    assert {k: v for k, v in metrics.items() if k.startswith("AP")} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("unranked", ["model", "dataset", "object"])
@@ -124,9 +124,9 @@ def test_unranked_instances_get_ap_alone(unranked):
     mask = box(2, 2, 8, 8)
     outputs = said(found(mask), ranks=()) if unranked == "model" else said(found(mask, (1, 0, 0)))
     truth = [Annotation(mask, 1 if unranked == "model" else None)]
-    figures = summarise(tally_of((outputs, truth), ranks=() if unranked == "dataset" else RANKS))
+    metrics = summarise(tally_of((outputs, truth), ranks=() if unranked == "dataset" else RANKS))
     errors = {"missed_objects": 0, "false_objects": 0}
-    assert figures == {"images": 1, "AP": 100, "AP50": 100, "AP75": 100} | errors
+    assert metrics == {"images": 1, "AP": 100, "AP50": 100, "AP75": 100} | errors
 
 
 def test_false_objects_are_reported_ones_off_every_object_and_crowd():
@@ -137,15 +137,15 @@ def test_false_objects_are_reported_ones_off_every_object_and_crowd():
         ranks=(),
     )
     truth = [Annotation(animal), Annotation(crowd, crowd=True)]
-    figures = summarise(tally_of((outputs, truth), ranks=()))
-    assert (figures["missed_objects"], figures["false_objects"]) == (0, 2)
+    metrics = summarise(tally_of((outputs, truth), ranks=()))
+    assert (metrics["missed_objects"], metrics["false_objects"]) == (0, 2)
 
 
 def test_finding_nothing_scores_the_background_and_an_ap_of_0():
-    figures = summarise(tally_of((said(), [Annotation(box(0, 0, 10, 10), 2)])))
-    assert figures["r_MAE"] == figures["r_MAE_background"] == 0.5
-    assert figures["AP"] == 0
-    assert "rank_accuracy" not in figures
+    metrics = summarise(tally_of((said(), [Annotation(box(0, 0, 10, 10), 2)])))
+    assert metrics["r_MAE"] == metrics["r_MAE_background"] == 0.5
+    assert metrics["AP"] == 0
+    assert "rank_accuracy" not in metrics
 
 
 def test_the_smaller_true_object_is_on_top():
@@ -155,8 +155,8 @@ def test_the_smaller_true_object_is_on_top():
 
 def test_instances_of_another_size_are_resized():
     half = replace(said(found(box(1, 1, 4, 4, side=10), (0, 1, 0))), height=10, width=10)
-    figures = summarise(tally_of((half, [Annotation(box(2, 2, 8, 8), 2)])))
-    assert (figures["r_MAE"], figures["AP"]) == (0, 100)
+    metrics = summarise(tally_of((half, [Annotation(box(2, 2, 8, 8), 2)])))
+    assert (metrics["r_MAE"], metrics["AP"]) == (0, 100)
 
 
 def test_a_mask_without_instances_only_counts_false_alarms(tmp_path):
@@ -166,8 +166,8 @@ def test_a_mask_without_instances_only_counts_false_alarms(tmp_path):
         samples.append(Sample(n, str(n), Path(), 20, 20, mask_file=tmp_path / f"{n}.png"))
     scorer = Scorer(Dataset(tmp_path, tuple(samples), RANKS))
     outputs = [said(found(box(0, 0, 5, 5), (1, 0, 0), score)) for score in (0.9, 0.4, 0.9)]
-    figures = summarise(map(scorer.score, outputs, samples))
-    assert figures == {"images": 3, "false_alarm_instances": 0.5}
+    metrics = summarise(map(scorer.score, outputs, samples))
+    assert metrics == {"images": 3, "false_alarm_instances": 0.5}
 
 
 def test_two_rank_scales_are_refused():

@@ -15,7 +15,7 @@ SQUARE = rle.encode(np.ones((4, 4), bool))
 quick = settings(derandomize=True, deadline=None, max_examples=25, database=None)
 
 
-def figures(*pairs, score=0.9):
+def metrics(*pairs, score=0.9):
     """Each pair is (true, timed out, predicted, interval), on an image of its own."""
     scores = []
     for number, (true, timed_out, predicted, interval) in enumerate(pairs):
@@ -29,7 +29,7 @@ def figures(*pairs, score=0.9):
 
 
 def test_times_worked_out_by_hand():
-    found = figures((1, False, 2, (1, 3)), (2, False, 1.6, (1, 1.9)), (4, False, 6, (3, 9)))
+    found = metrics((1, False, 2, (1, 3)), (2, False, 1.6, (1, 1.9)), (4, False, 6, (3, 9)))
     assert found == pytest.approx(
         {
             "timed_instances": 3,
@@ -43,17 +43,17 @@ def test_times_worked_out_by_hand():
 
 def test_a_lower_bound_shows_only_a_prediction_too_short():
     exact = (2, False, 2, (1, 3))
-    beyond = figures(exact, (10, True, 40, (20, 80)))
+    beyond = metrics(exact, (10, True, 40, (20, 80)))
     assert (beyond["time_error_factor"], beyond["time_in_interval"]) == (1, 1)
-    short = figures(exact, (10, True, 2.5, (2, 4)))
+    short = metrics(exact, (10, True, 2.5, (2, 4)))
     assert (short["time_error_factor"], short["time_in_interval"]) == pytest.approx((2, 0.5))
-    assert figures((10, True, 40, (5, 80))) == {"timed_instances": 1, "timed_out_instances": 1}
+    assert metrics((10, True, 40, (5, 80))) == {"timed_instances": 1, "timed_out_instances": 1}
 
 
-def test_what_is_missing_gives_no_figure():
-    assert figures((None, False, 2, None), (2, False, None, None)) == {}
-    assert figures((2, False, 2, None), score=0.1) == {}
-    assert "time_in_interval" not in figures((2, False, 2, None))
+def test_what_is_missing_gives_no_metric():
+    assert metrics((None, False, 2, None), (2, False, None, None)) == {}
+    assert metrics((2, False, 2, None), score=0.1) == {}
+    assert "time_in_interval" not in metrics((2, False, 2, None))
 
 
 @quick
@@ -66,7 +66,7 @@ def test_the_order_counts_only_pairs_that_the_times_settle(rows):
 
     scores = [sum(faster(other, row) - faster(row, other) for other in rows) for row in rows]
     true, _, predicted = zip(*rows, strict=True)
-    found = figures(*((*row, None) for row in rows))["time_spearman"]
+    found = metrics(*((*row, None) for row in rows))["time_spearman"]
     assert found == pytest.approx(np.corrcoef(scores, rankdata(predicted))[0, 1])
-    exact = figures(*((row[0], False, row[2], None) for row in rows))["time_spearman"]
+    exact = metrics(*((row[0], False, row[2], None) for row in rows))["time_spearman"]
     assert exact == pytest.approx(spearmanr(true, predicted)[0])

@@ -10,7 +10,7 @@ from camrank_d2.metrics.tally import ImageScores
 from camrank_d2.metrics.uncertainty import uncertainty_scores
 
 
-def figures_for(images):
+def metrics_for(images):
     return summarise(ImageScores(n, str(n), *uncertainty_scores(*i)) for n, i in enumerate(images))
 
 
@@ -32,7 +32,7 @@ def test_histograms_give_what_the_pixels_give(seed):
         truth = random.random(probability.shape) < probability / 255
         noisy = abs(truth - probability / 255) * 150 + random.random(truth.shape) * 100
         images.append((noisy.astype(np.uint8), probability, truth))
-    figures = figures_for(images)
+    metrics = metrics_for(images)
 
     levels = [probability.astype(int) for _, probability, _ in images]
     errors = [abs(255 * truth - p) for p, (_, _, truth) in zip(levels, images, strict=True)]
@@ -45,18 +45,18 @@ def test_histograms_give_what_the_pixels_give(seed):
             "AUSE": ause_by_sorting(pixels, np.vstack(errors).ravel()),
             "quality_spearman": spearmanr([m.mean() for m in maps], [e.mean() for e in errors])[0],
         }
-        assert {key: figures[key + suffix] for key in expected} == pytest.approx(expected)
+        assert {key: metrics[key + suffix] for key in expected} == pytest.approx(expected)
 
 
 def test_the_true_error_is_the_perfect_uncertainty():
     probability, nothing = np.arange(256, dtype=np.uint8)[None], np.zeros((1, 256), bool)
-    figures = figures_for([(probability, probability, nothing)])
-    assert (figures["error_AUROC"], figures["AUSE"]) == (1, 0)
-    assert figures["error_AUROC_baseline"] == 0.5  # sure and wrong mirrors sure and right
+    metrics = metrics_for([(probability, probability, nothing)])
+    assert (metrics["error_AUROC"], metrics["AUSE"]) == (1, 0)
+    assert metrics["error_AUROC_baseline"] == 0.5  # sure and wrong mirrors sure and right
 
 
-def test_undefined_figures_are_absent():
+def test_undefined_metrics_are_absent():
     truth = np.eye(4, dtype=bool)
-    figures = figures_for([(np.zeros((4, 4), np.uint8), truth * np.uint8(255), truth)] * 2)
-    assert figures["raw_MAE"] == 0
-    assert not {"error_AUROC", "AUSE", "quality_spearman"} & set(figures)
+    metrics = metrics_for([(np.zeros((4, 4), np.uint8), truth * np.uint8(255), truth)] * 2)
+    assert metrics["raw_MAE"] == 0
+    assert not {"error_AUROC", "AUSE", "quality_spearman"} & set(metrics)

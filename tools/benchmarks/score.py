@@ -28,11 +28,11 @@ for file in sorted(gt.iterdir()):
     for tool in tools:
         tool.step(prediction, truth)
 found = {key: value for tool in tools for key, value in tool.get_results().items()}
-figures = {"S": found["sm"], "wF": found["wfm"], "MAE": found["mae"]}
+metrics = {"S": found["sm"], "wF": found["wfm"], "MAE": found["mae"]}
 for name, result in (("F", found["fm"]), ("E", found["em"])):
     curve = result["curve"]
-    figures |= {"adp" + name: result["adp"], "mean" + name: curve.mean(), "max" + name: curve.max()}
-output.write_text(json.dumps(figures))
+    metrics |= {"adp" + name: result["adp"], "mean" + name: curve.mean(), "max" + name: curve.max()}
+output.write_text(json.dumps(metrics))
 """
 CAMRANK = "from camrank_d2.cli.main import main; main()"
 
@@ -85,17 +85,17 @@ def main() -> None:
             [statistics.median(values) for values in zip(*side, strict=True)]
             for side in zip(*runs, strict=True)
         )
-        figures, expected = (json.loads(file.read_text()) for file in (ours, theirs))
+        metrics, expected = (json.loads(file.read_text()) for file in (ours, theirs))
         rows = {"PySODMetrics loop": plain, "camrank score": camrank}
         if options.times > 1:
             rows[f"camrank score, x{options.times}"] = list(score(options.times))
 
-    print(f"{figures['images']} images, {os.cpu_count()} cores")
+    print(f"{metrics['images']} images, {os.cpu_count()} cores")
     for name, (wall, cpu, memory) in rows.items():
         print(f"{name:<20} {wall:6.1f} s wall {cpu:6.1f} s CPU {memory:6.0f} MB")
     print(f"speed-up: {plain[0] / camrank[0]:.1f} in wall time, {plain[1] / camrank[1]:.1f} in CPU")
-    print(" ".join(f"{name} {figures[name]:.4f}" for name in expected))
-    print(f"largest difference: {max(abs(figures[k] - expected[k]) for k in expected):.1e}")
+    print(" ".join(f"{name} {metrics[name]:.4f}" for name in expected))
+    print(f"largest difference: {max(abs(metrics[k] - expected[k]) for k in expected):.1e}")
 
 
 if __name__ == "__main__":
