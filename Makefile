@@ -4,12 +4,13 @@ BIN := .env/bin
 # Packages under the user's home would hide the environment's own.
 export PYTHONNOUSERSITE := 1
 
-.PHONY: help setup demo test lint
+.PHONY: help setup demo test lint gpu-check
 
 help:
 	@echo "make demo    train, score and predict on generated scenes, into output/demo"
 	@echo "make test    run the tests"
 	@echo "make lint    check style, layers and types"
+	@echo "make gpu-check  on a GPU: the device tests, the demo and the benchmark; PHOTOS=DIR times your own"
 	@echo "make setup   only build or update .env/, which the others do first"
 
 setup:
@@ -20,6 +21,14 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m pytest
+
+PHOTOS ?= output/gpu-check/generated scenes/test/images
+
+gpu-check: setup
+	$(BIN)/python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'error: PyTorch finds no GPU')"
+	$(BIN)/python -m pytest -k "cuda or gpu_gives"
+	$(BIN)/camrank demo --output output/gpu-check --overwrite
+	$(BIN)/python tools/benchmarks/speed.py "$(PHOTOS)" --device cuda --precision bfloat16 --count 64 --batch 64 --profile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from .errors import CamrankError
+from .inference import in_batches
 from .media.images import read_photo, to_rgb
 from .predictor import BatchPredictor
 from .rating.rate import rate
@@ -60,11 +61,17 @@ class Predictor(BatchPredictor):
         """A photo is a path, a PIL image, or an (H, W, 3) RGB array: uint8, or floats in 0..1."""
         stacked = isinstance(photos, np.ndarray) and photos.ndim == 4
         if isinstance(photos, Photo) and not stacked:
-            pixels = read_pixels(photos)
-            result = self.finish(self.look(pixels), *pixels.shape[:2])
-            source = Path(photos) if isinstance(photos, str | Path) else None
-            return PhotoPrediction(**vars(result), photo=pixels, about=self.about, source=source)
-        return [self(photo) for photo in photos]  # type: ignore[union-attr]
+            return self([photos])[0]
+        read = ((photo, read_pixels(photo)) for photo in photos)  # type: ignore[union-attr]
+        results = []
+        for batch in in_batches(((pair, pair[1].size // 3) for pair in read), self.batch_size):
+            for (photo, pixels), output in zip(batch, self.run([p for _, p in batch]), strict=True):
+                source = Path(photo) if isinstance(photo, str | Path) else None
+                fields = vars(self.finish(output, *pixels.shape[:2]))
+                results.append(
+                    PhotoPrediction(**fields, photo=pixels, about=self.about, source=source)
+                )
+        return results
 
     def rate(self, photo: Photo, targets: Targets) -> list[Rating]:
         """A `Rating` for each given mask (H, W) or box x0, y0, x1, y1, whether found or not."""

@@ -4,22 +4,27 @@ import io
 import json
 import tempfile
 import warnings
+from copy import copy
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
 from torch import Tensor, nn
+from torch.onnx.symbolic_helper import parse_args
 
-from .data.mapper import fit_photo
 from .datasets.generated_scenes import write_scenes
 from .errors import CamrankError
+from .inference import as_tensor
 from .media.images import read_labels, read_photo
 from .modeling import CamRankRCNN
+from .modeling.inputs import resize_pixels
+from .modeling.postprocessing import mask_of
 from .structures.prediction import MAPS, ModelInfo
 
-_OPSET = 17  # earlier than 16 misplaces RoIAlign's samples
+_OPSET = 18  # the first whose scatter takes a minimum
 _PER_INSTANCE = ("boxes", "scores", "rank_probs", "instance_masks")
 _TOLERANCE = 5e-3  # about one grey level of a stored map
 
@@ -32,18 +37,50 @@ class _Exportable(nn.Module):
         self.model = model
         self.names = [name for name in MAPS if name in model.output_names]
         if "instances" in model.output_names:
-            ranked = model.rank_names and not model.timer  # a time's cues are not in the graph
-            self.names += [n for n in _PER_INSTANCE if n != "rank_probs" or ranked]
+            if model.rank_head is not None and model.rank_head.timed:
+                self.model = copy(model)
+                self.model.rank_names = ()  # ONNX has no operators for the cues of a time
+            self.names += [n for n in _PER_INSTANCE if n != "rank_probs" or self.model.rank_names]
 
     def forward(self, image: Tensor, min_score: Tensor) -> tuple[Tensor, ...]:
         """For `image` (S, S, 3) uint8 RGB."""
-        if self.model.ranking is not None:
-            self.model.ranking.roi_heads.box_predictor.test_score_thresh = min_score
-        (values,) = self.model.infer(image.float().permute(2, 0, 1)[None])
+        (values,) = self.model.predict(
+            image.float().permute(2, 0, 1)[None], self.model.output_names
+        )
         if (found := values.get("instances")) is not None:
-            fields = found.pred_boxes.tensor, found.scores, found.rank_probs, found.pred_masks
+            rows = (found.scores >= min_score).nonzero()[:, 0]
+            masks = (
+                found.pred_masks[rows]
+                if found.has("pred_masks")
+                else mask_of(values, rows[:, None, None] + 1)
+            )
+            fields = (
+                found.pred_boxes.tensor[rows],
+                found.scores[rows],
+                found.rank_probs[rows],
+                masks,
+            )
             values |= zip(_PER_INSTANCE, fields, strict=True)
         return tuple(values[name] for name in self.names)
+
+
+def _search_sorted(graph: Any, ordered: Any, values: Any, *_: Any) -> Any:
+    """ONNX lacks it, so count the smaller items."""
+    last = graph.op("Constant", value_t=torch.tensor([1]))
+    less = graph.op("Less", ordered, graph.op("Unsqueeze", values, last))
+    return graph.op(
+        "ReduceSum", graph.op("Cast", less, to_i=onnx.TensorProto.INT64), last, keepdims_i=0
+    )
+
+
+@parse_args("v", "i", "v", "v", "s", "b")
+def _scatter_reduce(
+    graph: Any, into: Any, axis: int, index: Any, values: Any, how: str, _: bool
+) -> Any:
+    """Torch's own translation branches on the rank, which ONNX Runtime then cannot infer."""
+    return graph.op(
+        "ScatterElements", into, index, values, axis_i=axis, reduction_s=how.removeprefix("a")
+    )
 
 
 @torch.no_grad()
@@ -51,6 +88,8 @@ def export_onnx(model: CamRankRCNN, about: ModelInfo) -> tuple[bytes, list[int]]
     """The file's bytes, and the numbers of instances on which it was seen to agree with torch."""
     network, scenes = _Exportable(model).eval(), _scenes(model.size)
     traced = io.BytesIO()
+    torch.onnx.register_custom_op_symbolic("aten::searchsorted", _search_sorted, _OPSET)
+    torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", _scatter_reduce, _OPSET)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of what tracing may get wrong, which is checked below
         torch.onnx.export(
@@ -82,7 +121,10 @@ def _scenes(size: int) -> list[Tensor]:
             for p in sorted(Path(folder, "Imgs").iterdir())
         }
         photos = [read_photo(by_count[count]) for count in range(3)]
-    return [fit_photo(photo, size).permute(1, 2, 0).contiguous() for photo in photos]
+    return [
+        resize_pixels(as_tensor(photo), (size, size)).permute(1, 2, 0).contiguous()
+        for photo in photos
+    ]
 
 
 def _check(content: bytes, network: _Exportable, scenes: list[Tensor]) -> list[int]:

@@ -15,6 +15,8 @@ INPUT:
   ROTATION_PROB: 0.2
   COLOR_JITTER: 0.5
   MASK_NOISE: 0.0015
+DATASETS:
+  VAL_FRACTION: 0.0 # both train on all, and keep the last model
 SOLVER:
   BASE_LR: 2.5e-5
   BACKBONE_LR: 2.5e-5

@@ -1,10 +1,10 @@
-# Detectron2's own Mask R-CNN, cut for a processor. tools/benchmarks/compare_rank_heads.py trains it.
+# Detectron2's own Mask R-CNN, cut for a processor.
 MODEL:
   META_ARCHITECTURE: GeneralizedRCNN
   MASK_ON: True
   PIXEL_MEAN: [123.675, 116.28, 103.53]
   PIXEL_STD: [58.395, 57.12, 57.375]
-  BACKBONE: {NAME: build_resnet_fpn_backbone, FREEZE_AT: 3}
+  BACKBONE: {NAME: build_resnet_fpn_backbone, FREEZE_AT: 3, PRETRAINED: timm/resnet18.a1_in1k}
   RESNETS:
     DEPTH: 18
     RES2_OUT_CHANNELS: 64

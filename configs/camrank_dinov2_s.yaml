@@ -16,13 +16,8 @@ MODEL:
     SHARPNESS: 1.5
   UNCERTAINTY:
     QUALITY_WEIGHT: 0.2
-  RANKING:
-    TOKEN_CUES: True
-    RESCORE: True
-    RESCORE_FIRST: True
-    SCORE_THRESHOLD: 0.3 # of a product of two probabilities
   ROI_HEADS:
-    NMS_THRESH_TEST: 0.7 # only near copies: the rest are suppressed by mask, after rescoring
+    NMS_THRESH_TEST: 0.7 # only near copies: the rest are suppressed by mask
   ANCHOR_GENERATOR:
     SIZES: [[32, 52], [80, 120], [176, 248], [340, 450]]
 INPUT:

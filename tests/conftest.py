@@ -50,6 +50,17 @@ def trained(scenes, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def finder(scenes, tmp_path_factory):
+    """The same, run until its mask shows something, since instances are parts of the mask."""
+    from support.tiny import train
+
+    longer = ("SOLVER.MAX_ITER", 80, "SOLVER.BASE_LR", 0.008, "SOLVER.CHECKPOINT_PERIOD", 99)
+    return train(
+        scenes, tmp_path_factory.mktemp("finder") / "run", "DATASETS.TEST", str(scenes), *longer
+    )
+
+
+@pytest.fixture(scope="session")
 def trunks(tmp_path_factory):
     """The folders of two small transformers with random weights."""
     import timm

@@ -5,9 +5,10 @@ import uuid
 from pathlib import Path
 
 import detectron2
+import numpy as np
 import pytest
 import torch
-from detectron2.config import get_cfg
+from detectron2.config import LazyConfig, get_cfg, instantiate
 from detectron2.data import (
     DatasetCatalog,
     DatasetMapper,
@@ -22,15 +23,17 @@ from detectron2.structures import Boxes, Instances
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from support.tiny import TINY, losses_of
+from support.tiny import TINY, arguments, losses_of, train
 
 from camrank_d2 import add_camrank_config
-from camrank_d2.config import load_config
+from camrank_d2.config import CONFIG_REGISTRY, load_config
 from camrank_d2.config.keys import SHIPPED
 from camrank_d2.config.merging import flatten, plain
 from camrank_d2.data import CamRankMapper, register_dataset
 from camrank_d2.errors import CamrankError
 from camrank_d2.evaluation import FixationEvaluator, MaskEvaluator, RankEvaluator
+from camrank_d2.modeling import LOSS_REGISTRY, RankROIHeads
+from camrank_d2.visualization.drawing import rank_colours
 
 ZOO = Path(detectron2.__file__).parent / "model_zoo" / "configs" / "COCO-InstanceSegmentation"
 # Left, top, right, bottom, and the rank. The two photos differ in shape.
@@ -83,8 +86,8 @@ def stock_config(file, dataset, folder, *settings):
     return cfg
 
 
-def zoo_config(dataset, folder, *settings):
-    """The model zoo's Mask R-CNN, only narrower."""
+def narrow():
+    """Settings that make the model zoo's Mask R-CNN small."""
     small = {
         "MODEL.ROI_HEADS.NAME": "RankROIHeads",
         "MODEL.ROI_HEADS.NUM_CLASSES": 3,
@@ -108,8 +111,11 @@ def zoo_config(dataset, folder, *settings):
         "SOLVER.STEPS": (),
         "SOLVER.WARMUP_ITERS": 0,
     }
-    words = [word for pair in small.items() for word in pair]
-    return stock_config(ZOO / "mask_rcnn_R_50_FPN_1x.yaml", dataset, folder, *words, *settings)
+    return [word for pair in small.items() for word in pair]
+
+
+def zoo_config(dataset, folder, *settings):
+    return stock_config(ZOO / "mask_rcnn_R_50_FPN_1x.yaml", dataset, folder, *narrow(), *settings)
 
 
 def mapped(cfg):
@@ -158,8 +164,9 @@ def test_rank_heads_learn_ranks_in_stock_mask_rcnn(squares, tmp_path):
     model, batch = trainer.model.eval(), mapped(cfg)
     with torch.no_grad():
         features = model.backbone(model.preprocess_image(batch).tensor)
-        logits, _ = model.roi_heads.classify(
-            features, [item["instances"].gt_boxes for item in batch]
+        heads, boxes = model.roi_heads, [item["instances"].gt_boxes for item in batch]
+        logits, _ = heads.classify(
+            heads.box_pooler([features[n] for n in heads.box_in_features], boxes)
         )
         outputs = model(batch)
     truth = torch.cat([item["instances"].gt_classes for item in batch])
@@ -168,6 +175,90 @@ def test_rank_heads_learn_ranks_in_stock_mask_rcnn(squares, tmp_path):
         found = output["instances"]
         assert len(found) and torch.equal(found.pred_classes, found.rank_probs.argmax(1))
         assert found.pred_masks.shape[1:] == (height, width)
+
+
+def test_train_net_trains_resumes_and_scores_a_model_zoo_config(scenes, tmp_path, camrank):
+    command = ["train", "--config-file", "COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_1x.yaml"]
+    command += [
+        *narrow(),
+        "DATASETS.TRAIN",
+        scenes,
+        "DATASETS.TEST",
+        scenes,
+        "OUTPUT_DIR",
+        tmp_path,
+    ]
+    command += ["INPUT.MIN_SIZE_TRAIN", 64, "DATALOADER.NUM_WORKERS", 0, "SOLVER.BASE_LR", 0.001]
+    code, printed = camrank(*command, "SOLVER.MAX_ITER", 2)
+    assert code == 0 and "loss_rank" in printed, printed
+    scores = json.loads((tmp_path / "inference" / "scenes" / "scores.json").read_text())
+    assert {"r_MAE", "AP50", "S"} <= set(scores)
+    assert "earlier run" in camrank(*command, "SOLVER.MAX_ITER", 2)[1]
+    assert "from iteration 2" in camrank(*command, "SOLVER.MAX_ITER", 3, "--resume")[1]
+    code, printed = camrank(*command, "MODEL.ROI_BOX_HEAD.FC_DIM", 9, "--eval-only")
+    assert code == 1 and "does not fit" in printed
+
+
+def test_the_documented_example_runs(tmp_path, monkeypatch):
+    """As printed, but for the model's width and the run's length."""
+    (folder := tmp_path / "moths" / "images").mkdir(parents=True)
+    for split in ("train", "test"):
+        coco_file(folder).rename(folder.parent / f"{split}.json")
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[1] / "docs" / "detectron2.md").read_text(encoding="utf-8")
+    example, evaluation = (part.split("```")[0] for part in page.split("```python")[1:3])
+    short = [
+        *narrow(),
+        "SOLVER.MAX_ITER",
+        1,
+        "INPUT.MIN_SIZE_TRAIN",
+        (64,),
+        "DATALOADER.NUM_WORKERS",
+        0,
+    ]
+    names = {}
+    exec(
+        example.replace("trainer = ", f"cfg.merge_from_list({short})\ntrainer = ") + evaluation,
+        names,
+    )
+    assert isinstance(names["trainer"].model.roi_heads, RankROIHeads)
+    assert (tmp_path / "output" / "model_final.pth").is_file()
+
+
+def test_a_lazy_config_needs_only_the_target():
+    model = LazyConfig.load(str(ZOO.parent / "common" / "models" / "mask_rcnn_fpn.py")).model
+    model.roi_heads._target_ = RankROIHeads
+    model.roi_heads.num_classes = 3
+    heads = instantiate(model).roi_heads
+    assert isinstance(heads, RankROIHeads) and heads.prior[2, 0] == pytest.approx(0.4)
+
+
+def test_a_user_adds_a_key_and_a_loss_that_reads_it(scenes, tmp_path, monkeypatch):
+    for registry in (CONFIG_REGISTRY, LOSS_REGISTRY):
+        monkeypatch.setattr(registry, "_obj_map", {})
+    page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    exec(page.split("## Adding a key and a loss")[1].split("```python")[1].split("```")[0], {})
+    settings = ("MODEL.EXTRA_LOSSES", "Smoothness", "MINE.SMOOTHNESS")
+    losses = [
+        json.loads(
+            (
+                train(scenes, tmp_path / str(weight), *settings, weight, "SOLVER.MAX_ITER", 1)
+                / "metrics.json"
+            ).read_text()
+        )
+        for weight in (1, 3)
+    ]
+    assert losses[1]["loss_smoothness"] == pytest.approx(3 * losses[0]["loss_smoothness"]) != 0
+
+
+def test_augmented_samples_are_drawn_with_their_labels(scenes, tmp_path, camrank):
+    sheet, run = tmp_path / "samples.png", tmp_path / "run"
+    assert camrank("train", "--show-samples", sheet, *arguments(scenes, run))[0] == 0
+    pixels = np.asarray(Image.open(sheet))
+    photos, outlines = pixels[:, :256], pixels[:, 260:516]
+    for colour in rank_colours(3):
+        assert (outlines == colour).all(2).any() and not (photos == colour).all(2).any()
+    assert not run.exists()
 
 
 def test_the_prior_scales_the_loss_in_stock_mask_rcnn(squares, tmp_path):
@@ -187,7 +278,8 @@ def test_rank_heads_work_without_masks(squares, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "key", ["RANKING.CUES", "RANKING.RESCORE", "KEYPOINT_ON", "ROI_BOX_HEAD.TRAIN_ON_PRED_BOXES"]
+    "key",
+    ["RANKING.CUES", "RANKING.USE_DENSE_MASK", "KEYPOINT_ON", "ROI_BOX_HEAD.TRAIN_ON_PRED_BOXES"],
 )
 def test_a_setting_that_the_heads_cannot_honour_is_an_error(squares, tmp_path, key):
     with pytest.raises(CamrankError, match=key):
@@ -278,10 +370,10 @@ def test_evaluators_score_a_stock_models_instances(squares, masks):
     ("category_ids", "image_ids"), [((5,), (70, 3)), ((10, 20, 30), ("b/1", "007"))]
 )
 def test_predictions_for_a_coco_file_have_its_ids(
-    trained, tmp_path, camrank, category_ids, image_ids
+    finder, tmp_path, camrank, category_ids, image_ids
 ):
     file, out = coco_file(tmp_path, category_ids, image_ids), tmp_path / "out"
-    assert camrank("predict", file, "--model", trained, "--output", out)[0] == 0
+    assert camrank("predict", file, "--model", finder, "--output", out)[0] == 0
     results = json.loads((out / "instances.json").read_text())
     named = {(result["file_name"], result["image_id"]) for result in results}
     assert named == set(zip(("80.png", "64.png"), image_ids, strict=True))

@@ -11,9 +11,12 @@ import torch
 import torch.distributed as dist
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.structures import Boxes, Instances
+from detectron2.utils import comm
 from support.scored_data import ABOUT, make_dataset, predict
 
-from camrank_d2.engine.validation import score_outputs
+from camrank_d2.config import default_config
+from camrank_d2.data.splits import Source
+from camrank_d2.engine import validation
 from camrank_d2.errors import CamrankError
 from camrank_d2.evaluation import EVALUATOR_REGISTRY, MaskEvaluator
 from camrank_d2.io.predictions import PredictionFolder
@@ -51,7 +54,12 @@ def output_for(sample):
 def evaluate(dataset, folder=None, names=ALL):
     if folder:
         claim_folder(folder, overwrite=True)  # as a run does
-    return score_outputs(dataset, output_for, names, ABOUT, folder)
+    cfg, samples = default_config(), iter(dataset.samples[comm.get_rank() :: comm.get_world_size()])
+    cfg.TEST.EXTRA_EVALUATORS = names
+    model = torch.nn.Module()
+    model.device, model.output_names = torch.device("cpu"), frozenset()
+    model.inference = lambda batch, _: [output_for(next(samples)) for _ in batch]
+    return validation.evaluate(cfg, model, ABOUT, Source("", dataset, frozenset()), folder)[0]
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -8,6 +8,8 @@ from detectron2.modeling import META_ARCH_REGISTRY
 
 from ..config.merging import flatten
 from ..modeling import CamRankRCNN
+from ..modeling.folding import fold_norms
+from ..modeling.postprocessing import Output
 from .loading import load_model
 from .model_file import find_model, read_header
 
@@ -19,7 +21,17 @@ def StoredCamRank(cfg: CfgNode) -> CamRankRCNN:
         key: value for key, value in flatten(cfg) if key.startswith(("MODEL.", "INPUT.", "TEST."))
     }
     del settings["MODEL.META_ARCHITECTURE"]
-    return load_model(settings.pop("MODEL.STORED"), settings).model
+    # Weaker candidates still count for the doubt, so they are dropped only at the end.
+    threshold = settings.pop("MODEL.ROI_HEADS.SCORE_THRESH_TEST")
+    model = load_model(settings.pop("MODEL.STORED"), settings).model
+    fold_norms(model)
+
+    def drop_weak(_: object, __: object, outputs: list[Output]) -> None:
+        for output in filter(lambda output: "instances" in output, outputs):
+            output["instances"] = output["instances"][output["instances"].scores >= threshold]
+
+    model.register_forward_hook(drop_weak)
+    return model
 
 
 def detectron2_config(model: str | Path = "small") -> CfgNode:

@@ -40,7 +40,9 @@ def starting_weights(cfg: CfgNode) -> Start | None:
     if header is None and "header" in content:
         header = Header.from_metadata(content["header"], path)
     return Start(
-        path, tensors_in(content) if header else _from_detectron2(cfg, content, path), header
+        path,
+        header.tensors(content, path) if header else _from_detectron2(cfg, content, path),
+        header,
     )
 
 

@@ -15,7 +15,7 @@ from ..modeling import CamRankRCNN, TimmPyramid
 from ..modeling.backbones.pretrained import load_pretrained
 from ..modeling.registry import look_up
 from ..structures.prediction import ModelInfo
-from ..utils.state_dicts import load_strictly, read_weights, tensors_in
+from ..utils.state_dicts import load_strictly, read_weights
 from .model_file import Header, find_model, read_header
 
 # Settings that change what the weights mean, yet leave their shapes alone.
@@ -118,7 +118,7 @@ def _load(cfg: CfgNode, header: Header, path: Path, content: dict[str, Any]) -> 
             raise CamrankError(
                 f"{source} is not the backbone that {path} was trained on; give that"
             )
-    load_strictly(model, tensors_in(content), path)
+    load_strictly(model, header.tensors(content, path), path)
     header.restrict(model)
     name = path.resolve().parent.name if path.stem.startswith("model") else path.stem
     return Loaded(model.eval(), cfg, header, header.about(name, model))

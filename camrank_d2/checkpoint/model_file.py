@@ -10,6 +10,7 @@ import torch
 from detectron2.config import CfgNode, get_cfg
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
+from torch import Tensor
 
 from ..config import default_config
 from ..config.checks import check_config
@@ -19,9 +20,10 @@ from ..modeling import CamRankRCNN
 from ..modeling.backbones.pretrained import is_hub_name
 from ..structures.prediction import ModelInfo
 from ..utils.folders import atomic_write
-from ..utils.state_dicts import non_finite, own_tensors, require_whole, summary
+from ..utils.state_dicts import non_finite, own_tensors, require_whole, summary, tensors_in
+from .migration import migrate_config, migrate_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).resolve().parents[1] / "models"
 _SECTIONS = ("MODEL.", "INPUT.", "TEST.DETECTIONS_PER_IMAGE")
 # These describe a machine or a loader, not a model, and some would give away its paths.
@@ -29,8 +31,10 @@ _LOCAL = (
     "MODEL.DEVICE",
     "MODEL.PRECISION",
     "MODEL.WEIGHTS",
+    "MODEL.EXTRA_LOSSES",
     "MODEL.TIMM.CACHE_DIR",
     "MODEL.TIMM.CACHE_GB",
+    "MODEL.ZOOM.TILES",
     "INPUT.MASK_FORMAT",
 )
 
@@ -43,6 +47,7 @@ class Header:
     trained_on: Mapping[str, Sequence[str]]
     rank_names: Sequence[str]
     fingerprint: str = ""  # of the frozen trunk, which the file then leaves out
+    old_config: Mapping[str, Any] | None = None  # as a file of format 1 had it
 
     @classmethod
     def describe(
@@ -66,7 +71,17 @@ class Header:
         return cls(config, dict(trained_on), list(rank_names), fingerprint)
 
     def to_metadata(self) -> dict[str, str]:
-        return {"camrank_format": str(FORMAT_VERSION), "camrank": json.dumps(vars(self))}
+        fields = {key: value for key, value in vars(self).items() if key != "old_config"}
+        return {"camrank_format": str(FORMAT_VERSION), "camrank": json.dumps(fields)}
+
+    def tensors(self, content: Mapping[str, Any], path: Path) -> dict[str, Tensor]:
+        """Those of the file that this header came from, in today's format."""
+        if self.old_config is None:
+            return tensors_in(content)
+        try:
+            return migrate_tensors(tensors_in(content), self.old_config, self.trained_on)
+        except (KeyError, RuntimeError):
+            raise CamrankError(f"{path} has a damaged rank head; get a fresh copy") from None
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str] | None, path: Path) -> "Header":
@@ -75,15 +90,17 @@ class Header:
                 f"{path} is not a camrank model; give the model.safetensors that training wrote, "
                 "or convert a paper's checkpoint with `camrank import-weights`"
             )
-        if metadata["camrank_format"] != str(FORMAT_VERSION):
+        if metadata["camrank_format"] not in ("1", str(FORMAT_VERSION)):
             raise CamrankError(f"{path} has a newer model format; upgrade camrank_d2")
         try:
             fields = json.loads(metadata["camrank"])
+            old = dict(fields["config"]) if metadata["camrank_format"] == "1" else None
             return cls(
-                dict(fields["config"]),
+                dict(fields["config"]) if old is None else migrate_config(old),
                 {key: [*map(str, names)] for key, names in dict(fields["trained_on"]).items()},
                 [*map(str, fields["rank_names"])],
                 str(fields["fingerprint"]),
+                old,
             )
         except (KeyError, TypeError, ValueError, RecursionError):
             raise CamrankError(f"{path} has a damaged header; get a fresh copy") from None
@@ -130,13 +147,22 @@ def read_header(path: Path) -> Header:
         return Header.from_metadata(None, path)
 
 
-def save_model(path: Path, model: CamRankRCNN, header: Header, half: bool = False) -> None:
-    """`half` stores the convolutions and matrices as float16, at half the size."""
+def save_model(
+    path: Path,
+    model: CamRankRCNN,
+    header: Header,
+    half: bool = False,
+    changed: Mapping[str, Tensor] | None = None,
+) -> None:
+    """`half` stores the convolutions and matrices as float16, at half the size.
+
+    `changed` tensors are stored in place of the model's own.
+    """
     tensors = {
         key: value.to(
-            "cpu", torch.float16 if half and value.dim() > 1 else value.dtype
+            "cpu", torch.float16 if half and value.dim() > 1 and value.numel() > 99 else value.dtype
         ).contiguous()
-        for key, value in own_tensors(model).items()
+        for key, value in {**own_tensors(model), **(changed or {})}.items()
     }
     if path.suffix != ".safetensors":
         raise CamrankError(f"{path}: a model's file name must end in .safetensors")

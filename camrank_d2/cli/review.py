@@ -1,6 +1,5 @@
 """`camrank review`."""
 
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,8 +9,6 @@ import typer
 from .model_options import Backbone
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ..predictor import BatchPredictor
 
 
@@ -24,7 +21,7 @@ def command(
         str | None,
         typer.Option(
             metavar="NAME|FILE",
-            help="The model that outlines your boxes.  [default: base if it made DIR, else small]",
+            help="It outlines and ranks your boxes.  [default: base if it made DIR, else small]",
         ),
     ] = None,
     backbone: Backbone = None,
@@ -48,9 +45,6 @@ def command(
             model or ("base" if about.name == "base" else "small"), backbone=backbone
         )
 
-    def outline(photo: "np.ndarray", box: Sequence[float]) -> tuple["np.ndarray", bool]:
-        return predictor().outline(photo, box), False
-
     def announce(address: str) -> None:
         typer.echo(f"Reviewing at {address}\nPress Ctrl-C here when you have finished.")
         if launch:
@@ -58,7 +52,12 @@ def command(
 
     with locked(folder):
         typer.echo(f"Reading {folder}", err=True)
-        review = Review(folder, outline, images)
+        review = Review(
+            folder,
+            lambda *box: predictor().outline(*box),
+            images,
+            lambda *mask: predictor().rank(*mask),
+        )
         serve(review, port, announce)
     decisions = list(map(Decisions(folder).of, review.entries))
     checked = sum(decision.checked for decision in decisions if decision)

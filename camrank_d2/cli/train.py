@@ -1,6 +1,7 @@
 """`camrank train`, which is also `tools/train_net.py`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,6 +25,10 @@ def command(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the run in OUTPUT_DIR.")
     ] = False,
+    show_samples: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="Only draw augmented samples, with their labels."),
+    ] = None,
     num_gpus: Annotated[
         int, typer.Option(min=0, help="Processes on each machine; with MODEL.DEVICE cpu, on gloo.")
     ] = 1,
@@ -42,6 +47,17 @@ def command(
     from ..utils.distributed import launch
 
     cfg = load_config(config_file, settings)
+    if show_samples:
+        from ..datasets.contact_sheet import MARK, save_sheet
+        from ..engine.samples import first_samples
+        from ..utils.folders import claim_file
+
+        if show_samples.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+            raise typer.BadParameter("--show-samples must be a .png or .jpg file")
+        claim_file(show_samples, overwrite, mark=MARK.encode())
+        save_sheet(first_samples(cfg), show_samples)
+        typer.echo(f"Wrote {show_samples}")
+        return
     if num_gpus == 0:
         cfg.MODEL.DEVICE = "cpu"
     elif num_gpus > 1 and "MODEL.DEVICE" not in settings:

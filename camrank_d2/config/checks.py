@@ -58,7 +58,13 @@ _SHARES = (
     "INPUT.PAIR_PROB",
     "INPUT.ROTATION_PROB",
     "MODEL.RANKING.SCORE_THRESHOLD",
+    "MODEL.RANKING.SPLIT_THRESHOLD",
+    "MODEL.RANKING.SPLIT_REACH",
+    "MODEL.RANKING.SPLIT_SHARE",
+    "MODEL.RANKING.COVERED_SHARE",
     "MODEL.UNCERTAINTY.DROPOUT",
+    "MODEL.ZOOM.WEIGHT",
+    "MODEL.ZOOM.LARGE_WEIGHT",
 )
 _COUNTS = (
     "MODEL.ROI_HEADS.NUM_CLASSES",
@@ -67,12 +73,15 @@ _COUNTS = (
     "SOLVER.IMS_PER_BATCH",
     "SOLVER.KEEP_CHECKPOINTS",
     "SOLVER.MAX_ITER",
+    "TEST.DETECTIONS_PER_IMAGE",
+    "MODEL.ZOOM.TILE_SIZE",
 )
 _WIDTHS = (
     r"(CHANNELS|_DIMS?|WIDTHS|_GROUPS?|NUM_(CONV|FC|CLASSES)|RESOLUTION)$"  # they set the memory
 )
 _NOT_NEGATIVE = (
     "DATASETS.SITE_SCENES",
+    "INPUT.CLOSE_UP_STEPS",
     "INPUT.CLOSE_UP_VIEWS",
     "INPUT.VIEWS",
     "SOLVER.BACKBONE_LR",
@@ -154,16 +163,18 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
             yield f'the guide needs the {mask.GUIDE_SOURCE} map; set MODEL.CAMOUFLAGE.GUIDE ""'
     if cfg.INPUT.CLOSE_UP_SIZE and not mask.ENABLED:
         yield "closer looks follow the mask; set INPUT.CLOSE_UP_SIZE 0"
+    if not 1 <= model.TIMM.PYRAMID_STAGES <= 4:
+        yield "MODEL.TIMM.PYRAMID_STAGES must be from 1 to 4"
+    if model.ZOOM.TILES and not cfg.INPUT.CLOSE_UP_SIZE:
+        yield "a model must look closer to search tile by tile; train it with INPUT.CLOSE_UP_SIZE"
+    if not (0 < model.ZOOM.FADE < 0.5 and 0 <= model.ZOOM.TILE_OVERLAP < 1):
+        yield "MODEL.ZOOM.FADE must be between 0 and 0.5, and TILE_OVERLAP from 0 to under 1"
     if mask.SITE_DECODER and model.BACKBONE.NAME != "TimmPyramid":
         yield "a site decoder needs a frozen transformer; set MODEL.CAMOUFLAGE.SITE_DECODER False"
     if cfg.INPUT.PAIR_PROB and not model.RANKING.CUES:
-        yield "INPUT.PAIR_PROB trains the cue head; set MODEL.RANKING.CUES True"
+        yield "INPUT.PAIR_PROB trains the rank head; set MODEL.RANKING.CUES True"
     if model.UNCERTAINTY.QUALITY_WEIGHT and model.UNCERTAINTY.SUPERVISION == "adversarial":
         yield "an adversarial UNet does not learn errors; set MODEL.UNCERTAINTY.QUALITY_WEIGHT 0"
-    if model.RANKING.RESCORE and not model.RANKING.USE_DENSE_MASK:
-        yield "MODEL.RANKING.RESCORE reads the dense mask; set MODEL.RANKING.USE_DENSE_MASK True"
     if model.TIMM.CACHE_DIR and not cfg.INPUT.VIEWS:
         yield 'endless augmentation cannot be cached; set INPUT.VIEWS, or MODEL.TIMM.CACHE_DIR ""'
-    if model.META_ARCHITECTURE == "GeneralizedRCNN":
-        yield "train GeneralizedRCNN with Detectron2's DefaultTrainer; this is for CamRankRCNN"
     similarity_prior(model.ROI_HEADS.NUM_CLASSES, model.RANKING.PRIOR)

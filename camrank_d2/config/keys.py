@@ -5,12 +5,14 @@ from pathlib import Path
 import torch
 from detectron2.config import CfgNode, get_cfg
 from detectron2.utils.file_io import PathManager
+from detectron2.utils.registry import Registry
 
 from .. import data, modeling  # noqa: F401 (importing them registers models and datasets)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the configs; a checkout has them at the top level.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+CONFIG_REGISTRY = Registry("CONFIG")  # functions that add a user's own keys to a config
 
 
 def add_camrank_config(cfg: CfgNode) -> None:
@@ -18,28 +20,37 @@ def add_camrank_config(cfg: CfgNode) -> None:
     _add_model_keys(cfg.MODEL)
     _add_data_keys(cfg)
     _add_training_keys(cfg)
+    for _, add_keys in CONFIG_REGISTRY:
+        add_keys(cfg)
 
 
-def default_config() -> CfgNode:
-    """What our own commands start from."""
+def is_stock(cfg: CfgNode) -> bool:
+    return cfg.MODEL.META_ARCHITECTURE == "GeneralizedRCNN"
+
+
+def default_config(stock: bool = False) -> CfgNode:
+    """What our own commands start from. A `stock` model keeps Detectron2's defaults."""
     PathManager.set_logging(False)  # or iopath prints a traceback of its telemetry
     cfg = get_cfg()
     add_camrank_config(cfg)
-    cfg.merge_from_file(str(SHIPPED / "Base-Defaults.yaml"))
+    if not stock:
+        cfg.merge_from_file(str(SHIPPED / "Base-Defaults.yaml"))
     cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
     return cfg
 
 
 def _add_model_keys(model: CfgNode) -> None:
-    # "auto" is bfloat16 on processors that have it, else float32.
+    # "auto" is bfloat16 on processors and GPUs that have it, else float32.
     # SOLVER.AMP.ENABLED turns "auto" into mixed precision on any device.
     model.PRECISION = "auto"  # or "float32", "bfloat16", "float16"
     # A Hugging Face name, or a file or folder with the same weights. "" is a random start.
     model.BACKBONE.PRETRAINED = ""
+    model.EXTRA_LOSSES = ()  # in LOSS_REGISTRY
 
     model.TIMM = CfgNode()
     model.TIMM.NAME = "vit_small_patch14_dinov2"
     model.TIMM.BLOCKS = (3, 6, 9, 12)  # whose outputs are the four stages, counted from 1
+    model.TIMM.PYRAMID_STAGES = 2  # the ranking branch reads so many of them, from the last
     model.TIMM.CACHE_DIR = ""  # where training keeps the frozen features; "" keeps none
     model.TIMM.CACHE_GB = 20.0  # the most that it keeps there
 
@@ -73,6 +84,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.CAMOUFLAGE.SMALL_OBJECT_WEIGHT = 0.0  # of a loss in which each small object counts alike
     # A copy of the decoder of MODEL.WEIGHTS learns in its place, and answers on familiar photos.
     model.CAMOUFLAGE.SITE_DECODER = False
+    model.CAMOUFLAGE.SITE_COSINES = (0.47, 0.62)  # to its own tokens: no say, and all of it
     # Scales the output mask's logits. Above 1 it is less grey, and its outline stays where it is.
     model.CAMOUFLAGE.SHARPNESS = 1.0
 
@@ -90,15 +102,43 @@ def _add_model_keys(model: CfgNode) -> None:
     model.RANKING = CfgNode()
     model.RANKING.ENABLED = True
     model.RANKING.PRIOR = []  # S_p[predicted][true], (K+1) x (K+1); [] is 0.2 + 0.1 |m - n|
-    model.RANKING.CUES = False  # rank from the fixation mass and contrast in the box
-    model.RANKING.TOKEN_CUES = False  # more CUES, from the outline that a transformer sees
-    model.RANKING.SEARCH_TIME = False  # the cue head gives times; training sets it from the data
-    model.RANKING.USE_DENSE_MASK = False  # it informs the pyramid and sharpens instance masks
-    model.RANKING.RESCORE = False  # multiply a score by the dense mask's mean in the instance
-    # Rescore before dropping covered instances. Models stored without this key did not.
-    model.RANKING.RESCORE_FIRST = False
+    model.RANKING.MASK_GATE = True  # the mask loss counts only boxes whose predicted rank is not 0
+    model.RANKING.CUES = False  # an ordinal head ranks, from cues, in place of the box head
+    model.RANKING.SEARCH_TIME = False  # that head gives times too; training sets it from the data
+    # The dense mask informs the pyramid and the scores, and the instances share it out.
+    # INPUT.CLOSE_UP_SIZE implies it.
+    model.RANKING.USE_DENSE_MASK = False
+    model.RANKING.SPLIT_THRESHOLD = 0.3  # a weaker detection neither joins nor parts its regions
+    model.RANKING.SPLIT_REACH = 0.5  # it reaches to where its own mask falls to this
+    model.RANKING.SPLIT_SHARE = 0.3  # of the smaller, that a detection and its region must share
+    model.RANKING.SPLIT_PAIRS = True  # two detections inside a third can outvote it
+    model.RANKING.COVERED_SHARE = 0.7  # a detection with so much inside better ones is dropped
     model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its easier copy should rank
     model.RANKING.SCORE_THRESHOLD = 0.5  # weaker instances count for AP only
+
+    # With INPUT.CLOSE_UP_SIZE. Sizes are shares of the photo's longer side, and a weight is a
+    # later view's share of the logits.
+    model.ZOOM = CfgNode()
+    model.ZOOM.LIKELY_LOGIT = -1.0  # a region above this gets a closer look
+    model.ZOOM.ROUNDS = 2  # of close-ups; a later one is for regions that an earlier one showed
+    model.ZOOM.MARGIN = 2.0  # a close-up's size, against its region's
+    model.ZOOM.MIN_SIZE = 0.1
+    model.ZOOM.WEIGHT = 0.65
+    model.ZOOM.FADE = 0.06  # of a view, at each edge
+    model.ZOOM.LARGE_SIZE = 0.3333  # regions this large share one mirrored view of the full size
+    model.ZOOM.LARGE_MARGIN = 1.3
+    model.ZOOM.LARGE_REACH = 1.2  # within so many times their box, small ones get no close-up
+    model.ZOOM.LARGE_WEIGHT = 0.6
+    model.ZOOM.FAINT_LOGIT = -3.5  # if none is large, peaks between the two logits get a look
+    model.ZOOM.SPOTS = 2  # so many of them
+    model.ZOOM.SPOT_SIZE = 0.28
+    model.ZOOM.SPOT_SPACING = 0.35  # of that size
+    model.ZOOM.TILES = False  # first search the photo tile by tile, as --thorough does
+    model.ZOOM.TILE_SIZE = 640  # pixels of the photo, in which an animal of 30 is large enough
+    model.ZOOM.TILE_OVERLAP = 0.15
+    model.ZOOM.BOX_MARGIN = 1.6  # of the view that outlines a person's box
+    model.ZOOM.BOX_LOGITS = (3.0, -5.0)  # the outline lies so far under its peak, and over this
+    model.ZOOM.BOX_FILL = 0.1  # if it fills less of the box, an ellipse is guessed
 
 
 def _add_data_keys(cfg: CfgNode) -> None:
@@ -106,6 +146,7 @@ def _add_data_keys(cfg: CfgNode) -> None:
     cfg.INPUT.SIZE_TEST = 352
     # Above 0, the model learns from close-ups of this size too, and predicts in several looks.
     cfg.INPUT.CLOSE_UP_SIZE = 0
+    cfg.INPUT.CLOSE_UP_STEPS = 1  # each batch is so many more steps, on other close-ups
     cfg.INPUT.CROP_BORDER = 0  # crop up to this many pixels from the width and the height
     cfg.INPUT.CROP_SCALE = 1.0  # or keep at least this share of each
     cfg.INPUT.ROTATION = 15.0  # degrees

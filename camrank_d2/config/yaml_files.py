@@ -1,16 +1,20 @@
 """Reading a YAML config and its bases. Nothing in a file can run code."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import detectron2
 import yaml
 from detectron2.config import CfgNode
 
 from ..errors import CamrankError
 from .checks import apply_settings, check_config
-from .keys import SHIPPED, default_config
-from .merging import flatten
+from .keys import SHIPPED, default_config, is_stock
+from .merging import flatten, merge
+
+_ZOO = Path(detectron2.__file__).parent / "model_zoo" / "configs"
 
 
 class _Loader(yaml.SafeLoader):
@@ -27,9 +31,9 @@ class _Loader(yaml.SafeLoader):
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
-    """The file at that path, or else the shipped config of that name."""
+    """The file at that path, or else our config of that name, or the model zoo's."""
     path = Path(name).expanduser()
-    for candidate in (beside / path, SHIPPED / path, SHIPPED.parent / path):
+    for candidate in (beside / path, SHIPPED / path, SHIPPED.parent / path, _ZOO / path):
         if candidate.is_file():
             return candidate
     shipped = ", ".join(sorted(file.name for file in SHIPPED.glob("[a-z]*.yaml")))
@@ -40,14 +44,22 @@ def load_config(file: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
     """The defaults, then `file` over its bases, then `overrides` as KEY, VALUE, KEY, VALUE."""
     if len(overrides) % 2:
         raise CamrankError(f"settings come as KEY VALUE pairs; {overrides[-1]} is left over")
-    cfg = default_config()
-    _merge_file(cfg, find_config(file), ())
-    apply_settings(cfg, dict(zip(overrides[::2], overrides[1::2], strict=True)), "command line")
+    layers = [*_read_files(find_config(file), ())]
+    layers.append((dict(zip(overrides[::2], overrides[1::2], strict=True)), "command line"))
+    kind = ChainMap(*(values for values, _ in layers[::-1])).get("MODEL.META_ARCHITECTURE")
+    cfg = default_config(stock=kind == "GeneralizedRCNN")
+    if is_stock(cfg):  # every stock key then means what it does in Detectron2
+        for layer in layers:
+            merge(cfg, *layer)
+        return cfg
+    for layer in layers:
+        apply_settings(cfg, *layer)
     check_config(cfg)
     return cfg
 
 
-def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
+def _read_files(path: Path, children: tuple[Path, ...]) -> Iterator[tuple[dict[str, Any], str]]:
+    """The dotted keys of each base and then of the file, with where they are from."""
     if path.resolve() in children:
         raise CamrankError(f"{path}: it is its own _BASE_; name another file there")
     try:
@@ -60,8 +72,8 @@ def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...]) -> None:
         raise CamrankError(f"{path}: no settings found; write them as `KEY: value` lines")
     bases = tree.pop("_BASE_", [])
     for base in bases if isinstance(bases, list) else [bases]:
-        _merge_file(cfg, find_config(str(base), path.parent), (*children, path.resolve()))
-    apply_settings(cfg, dict(flatten(tree)), str(path))
+        yield from _read_files(find_config(str(base), path.parent), (*children, path.resolve()))
+    yield dict(flatten(tree)), str(path)
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:

@@ -33,34 +33,19 @@ class Draw(NamedTuple):
     example: int
     epoch: int
     size: int
-    close_up: bool = False
+    close_up: int = 0  # which of the example's close-ups, from 1
 
 
-def scales(cfg: CfgNode) -> list[tuple[int, bool]]:
-    """The size of each step that a batch takes, and whether it is of close-ups."""
+def scales(cfg: CfgNode) -> list[tuple[int, int]]:
+    """The size of each step that a batch takes, and its `Draw.close_up`."""
     close = cfg.INPUT.CLOSE_UP_SIZE
-    return [(size, False) for size in cfg.INPUT.SIZES_TRAIN] + [(close, True)] * bool(close)
+    close_ups = [(close, step + 1) for step in range(cfg.INPUT.CLOSE_UP_STEPS * bool(close))]
+    return [(size, 0) for size in cfg.INPUT.SIZES_TRAIN] + close_ups
 
 
 def to_tensor(photo: np.ndarray) -> torch.Tensor:
     """(H, W, 3) to (3, H, W)."""
     return torch.from_numpy(photo.copy()).permute(2, 0, 1)
-
-
-def fit_photo(photo: np.ndarray, size: int | tuple[int, int]) -> torch.Tensor:
-    """(H, W, 3) uint8 to the network's (3, S, S) uint8, or to a height and width."""
-    height, width = (size, size) if isinstance(size, int) else size
-    resized = Image.fromarray(photo).resize((width, height), Image.Resampling.BILINEAR)
-    return to_tensor(np.asarray(resized))
-
-
-def own_shape(photo: np.ndarray, size: int) -> tuple[int, int]:
-    """A height and width near the photo's shape, in multiples of 32, with about a square's area."""
-    cells = size // 32
-    stretch = np.clip(np.sqrt(photo.shape[1] / photo.shape[0]), 1 / 3, 3)
-    short = max(round(cells / max(stretch, 1 / stretch)), 1)
-    sides = 32 * short, 32 * (cells**2 // short)
-    return sides if stretch >= 1 else sides[::-1]
 
 
 class CamRankMapper:
@@ -71,7 +56,7 @@ class CamRankMapper:
     - "instances", where supervised: gt_boxes, gt_masks, gt_classes, gt_ranks (1..K or UNRANKED)
     - "easier_copy", sometimes: the same again, with the objects on a ground where they stand out
 
-    For testing, it has "image", "file_name", "image_id", "height" and "width".
+    For testing, it has the whole "image", "file_name", "image_id", "height" and "width".
     """
 
     def __init__(
@@ -79,7 +64,6 @@ class CamRankMapper:
     ) -> None:
         self.examples = examples
         self.scales = scales(cfg)
-        self.test_size = cfg.INPUT.SIZE_TEST
         self.is_train = is_train
         self.limits = supervision_limits(cfg)
         self.datasets = cfg.DATASETS.TRAIN
@@ -102,7 +86,7 @@ class CamRankMapper:
         if not self.is_train:
             photo = read_photo(Path(record["file_name"]))
             item = {
-                "image": fit_photo(photo, self.test_size),
+                "image": to_tensor(photo),
                 "height": len(photo),
                 "width": photo.shape[1],
             }
@@ -140,10 +124,7 @@ class CamRankMapper:
         emptied = mask is not None and rng.random() < self.empty_prob
         window = edits.empty_window(mask, rng) if emptied and mask is not None else None
         if draw.close_up and mask is not None:
-            boxes = [rle.bbox(found.segmentation) for found in sample.annotations or ()]
-            whole = [cv2.boundingRect(mask.astype(np.uint8, order="C"))] if mask.any() else []
-            window = window or edits.close_up(photo, boxes or whole, sample.rejected, rng)
-            supervises -= {"instances"}  # a closer look only mends the mask
+            window = window or edits.close_up(photo, _regions(sample, mask), sample.rejected, rng)
         if window:
             rows, columns = window
             height, width = rows.stop - rows.start, columns.stop - columns.start
@@ -178,7 +159,7 @@ class CamRankMapper:
             item["instances"] = _instances(sample, transform, draw.size, "rank" in supervises)
         if mask is None or "instances" not in supervises or not len(item["instances"]):
             return item
-        paired = rng.random() < self.pair_prob
+        paired = rng.random() < self.pair_prob and not draw.close_up
         if paired and (ground := self._unlike_ground(photo[mask].mean(0), rng)) is not None:
             moved_copy = transform.apply_image(edits.on_ground(photo, mask, ground))
             image = to_tensor(jitter_colour(moved_copy, factors))
@@ -194,6 +175,15 @@ class CamRankMapper:
             if mask is not None and (window := edits.empty_window(mask, rng)):
                 grounds.append(np.ascontiguousarray(read_photo(sample.image)[window]))
         return max(grounds, key=lambda g: np.abs(g.mean((0, 1)) - colour).sum(), default=None)
+
+
+def _regions(sample: Sample, mask: np.ndarray) -> list[list[int]]:
+    """For each animal, the box of its region of the mask, as a close-up in prediction has it."""
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8, order="C"))
+    if sample.annotations is None:
+        return stats[1:, :4].tolist()
+    inside = (labels[rle.decode(found.segmentation)] for found in sample.annotations)
+    return [stats[np.bincount(own).argmax(), :4].tolist() for own in inside if own.any()]
 
 
 def _instances(sample: Sample, transform: T.Transform, size: int, ranked: bool) -> Instances:

@@ -50,11 +50,14 @@ def open_sources(cfg: CfgNode, key: str) -> list[Source]:
                 f"{folder} has {len(dataset.rank_names)} ranks and the model has {ranks}; "
                 f"set MODEL.ROI_HEADS.NUM_CLASSES {len(dataset.rank_names)}"
             )
-        folder = folder.resolve()
-        is_split = folder.name in ("train", "val", "test")
-        label = f"{folder.parent.name} {folder.name}" if is_split else folder.name
-        sources.append(Source(label, dataset, allowed))
+        sources.append(Source(label_of(folder), dataset, allowed))
     return sources
+
+
+def label_of(folder: Path) -> str:
+    folder = folder.resolve()
+    is_split = folder.name in ("train", "val", "test")
+    return f"{folder.parent.name} {folder.name}" if is_split else folder.name
 
 
 def training_sources(cfg: CfgNode) -> tuple[list[Source], list[Source]]:

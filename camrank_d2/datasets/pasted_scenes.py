@@ -24,6 +24,8 @@ _SIZES = (0.04, 0.16)  # of an object, as a share of the scene's longer side
 _ANIMAL_ODDS = (0.15, 0.2, 0.15, 0.1, 0.1, 0.1, 0.1, 0.1)  # of 0 to 7 in a scene
 _DECOYS = 1.0  # in a scene, on average
 _PATCH_SIDES = (60, 200)  # in pixels, of the ground that a decoy is cut from
+_CROWDED, _CROWD = 0.06, (15, 45)  # odds of a scene with so many animals
+_TOUCHING, _OVERLAP = 0.35, 0.25  # odds of touching the last; the most that it then hides
 _GREY = 0.08  # as a camera trap sees at night
 
 _SITE_LONGEST = 1280  # of a scene on a site's photo: training reads each many times
@@ -31,11 +33,11 @@ _SITE_ANIMALS, _SITE_DECOYS = 5, 2  # added to it, on average
 _SCALES = (0.4, 1.2)  # of a site's animal, against its own size
 _USUAL, _LEAST = 0.1, 12  # a decoy's share of the frame if no animal gives a size; pixels
 _MOST_CUTOUTS = 400
-_BESIDE, _RECOLOURED = 0.3, 0.3  # odds: next to an animal; of a site's ground
+_RECOLOURED = 0.3  # odds, of a site's ground
 
 
 class Scene:
-    """An (H, W, 3) photo that cut-outs are pasted on, none over another."""
+    """An (H, W, 3) photo that cut-outs are pasted on, apart or just touching."""
 
     def __init__(self, photo: np.ndarray, objects: Sequence[Annotation] = ()) -> None:
         self.photo, self.objects = photo, [*objects]
@@ -45,38 +47,71 @@ class Scene:
             self.taken |= rle.decode(found.segmentation)
 
     def paste(
-        self,
-        cutout: np.ndarray,
-        size: float,
-        is_animal: bool,
-        rng: np.random.Generator,
-        beside: float = 0,
+        self, cutout: np.ndarray, size: float, is_animal: bool, rng: np.random.Generator
     ) -> None:
-        """With this longer side, tinted, mirrored and turned at random; left out if it overlaps.
-
-        `beside` is the chance that it goes next to an animal.
-        """
+        """With this longer side, tinted, mirrored and turned at random. Animals often touch."""
         frame = np.array(self.taken.shape[::-1])
         size = min(size, frame.min() / 2)
         centre = rng.uniform(size / 2, frame - size / 2)
-        if beside and self.objects and rng.random() < beside:
-            box = np.array(rle.bbox(self.objects[rng.integers(len(self.objects))].segmentation))
-            turn, away = rng.uniform(0, 2 * np.pi), rng.uniform(0.35, 0.55)
-            step = away * (box[2:].max() + size) * np.array([np.cos(turn), np.sin(turn)])
-            centre = np.clip(box[:2] + box[2:] / 2 + step, size / 2, frame - size / 2)
-        (left, top), (right, bottom) = ((centre + side * size / 2).astype(int) for side in (-1, 1))
+        touching = is_animal and bool(self.objects) and rng.random() < _TOUCHING
+        if touching:  # neighbours are mostly of one size
+            x, y, *sides = rle.bbox(self.objects[-1].segmentation)
+            centre = np.add((x, y), np.divide(sides, 2))
+            size = min(max(sides) * rng.uniform(0.7, 1.3), frame.min() / 2)
+        (left, top), (right, bottom) = (
+            (centre + side * size / 2).clip(0).astype(int) for side in (-1, 1)
+        )
         under = self.photo[top : bottom + 1, left : right + 1]
         cutout = _tinted(cutout, under, rng.uniform(-0.4, 0.8))[:, :: rng.choice([1, -1])]
         angle = rng.uniform(-180, 180) if rng.random() < 0.6 else rng.normal(0, 12)
         width = size * cutout.shape[1] / max(cutout.shape[:2])
+        if touching:
+            self.add_touching(cutout, width, angle, rng)
+        else:
+            self.add(cutout, centre, width, angle, is_animal)
+
+    def add(
+        self,
+        cutout: np.ndarray,
+        centre: np.ndarray,
+        width: float,
+        angle: float,
+        is_animal: bool = True,
+    ) -> bool:
+        """As `place` does, unless it would overlap another. Returns whether it was added."""
         pasted, mask = place(self.photo, cutout, tuple(centre), width, angle)
         if not mask.any() or (mask & self.taken).any():
-            return
+            return False
         self.photo, self.taken = pasted, self.taken | mask
         if is_animal:
             self.objects.append(Annotation(rle.encode(mask)))
         else:
             self.decoys.append(tuple(cv2.boundingRect(mask.view(np.uint8))))
+        return True
+
+    def add_touching(
+        self, cutout: np.ndarray, width: float, angle: float, rng: np.random.Generator
+    ) -> bool:
+        """Slid away from the last animal until it hides only a little of it."""
+        last = np.ascontiguousarray(rle.decode(self.objects[-1].segmentation))
+        x, y, *sides = rle.bbox(self.objects[-1].segmentation)
+        turn, hidden = rng.uniform(0, 2 * np.pi), rng.uniform(0, _OVERLAP / 2) * last.sum()
+        step = (max(sides) + width) * np.array([np.cos(turn), np.sin(turn)])
+        centre, best = np.add((x, y), np.divide(sides, 2)), None
+        for _ in range(7):  # by halving
+            step /= 2
+            pasted, mask = place(self.photo, cutout, tuple(centre + step), width, angle)
+            if np.count_nonzero(mask & last) > hidden:
+                centre, best = centre + step, (pasted, mask)
+        if best is None:
+            return False
+        pasted, mask = best
+        if (mask & self.taken & ~last).any() or (mask & last).sum() > _OVERLAP * last.sum():
+            return False
+        self.photo, self.taken = pasted, self.taken | mask
+        self.objects[-1] = replace(self.objects[-1], segmentation=rle.encode(last & ~mask))
+        self.objects.append(Annotation(rle.encode(mask)))
+        return True
 
     def finish(self, rng: np.random.Generator) -> np.ndarray:
         if rng.random() >= _GREY:
@@ -155,13 +190,16 @@ def _on_empty_ground(
     """On a part of `ground`, with decoys cut from `other`."""
     photo = _part(ground, rng.uniform(0.7, 1, 2) * ground.shape[:2], rng)[:, :: rng.choice([1, -1])]
     scene, animals = Scene(photo), rng.choice(len(_ANIMAL_ODDS), p=_ANIMAL_ODDS)
+    sizes = np.log(_SIZES)
+    if rng.random() < _CROWDED:  # of the smaller half, or they would not fit
+        animals, sizes[1] = int(rng.integers(*_CROWD)), sizes.mean()
     for index in range(animals + rng.poisson(_DECOYS)):
         pool = pools[int(rng.integers(len(pools)))]
         if index < animals:
             cutout = pool[int(rng.integers(len(pool)))]
         else:
             cutout = _blob(_part(other, rng.uniform(*_PATCH_SIDES, 2), rng), rng)
-        size = np.exp(rng.uniform(*np.log(_SIZES))) * max(photo.shape[:2])
+        size = np.exp(rng.uniform(*sizes)) * max(photo.shape[:2])
         scene.paste(cutout, size, index < animals, rng)
     return scene
 
@@ -232,7 +270,7 @@ def _on_labelled_photo(
     for pool, mean in ((animals, _SITE_ANIMALS), (decoys, _SITE_DECOYS)):
         for index in rng.integers(len(pool), size=rng.poisson(mean)) if pool else ():
             size = sizes[index % len(sizes)] * np.exp(rng.uniform(*np.log(_SCALES)))
-            scene.paste(pool[index], max(size, _LEAST), pool is animals, rng, _BESIDE)
+            scene.paste(pool[index], max(size, _LEAST), pool is animals, rng)
     return scene
 
 

@@ -12,9 +12,10 @@ from detectron2.engine import HookBase
 from detectron2.evaluation.evaluator import inference_context
 from detectron2.solver import build_lr_scheduler
 
-from ..conversion import to_prediction
+from ..conversion import to_host, to_prediction
 from ..utils.distributed import STOP_SIGNALS
 from ..visualization.overlay import panel
+from .samples import draw_labels, stack
 
 _HISTORY = 100
 
@@ -39,7 +40,7 @@ class Schedule(HookBase):
 
 
 class Overlays(HookBase):
-    """Shows TensorBoard what the model makes of a training image."""
+    """Shows TensorBoard a training sample's labels, above what the model makes of it."""
 
     def __init__(self, period: int) -> None:
         self._period = period
@@ -47,13 +48,20 @@ class Overlays(HookBase):
     def after_step(self) -> None:
         if self._period <= 0 or (self.trainer.iter + 1) % self._period:
             return
-        model, image = self.trainer.model, self.trainer.step.batch[0]["image"]
-        side = image.shape[-1]
+        model, item = self.trainer.model, self.trainer.step.batch[0]
+        image = item["image"]
         with inference_context(model), torch.no_grad():
-            output = model.infer(image[None])[0]
-        outputs = to_prediction(output, side, side, model.rank_names, model.score_threshold)
+            output = model.predict(image[None], model.output_names)[0]
+        outputs = to_prediction(
+            to_host([output])[0],
+            image.shape[1],
+            image.shape[2],
+            model.rank_names,
+            model.score_threshold,
+        )
         picture = panel(image.permute(1, 2, 0).contiguous().numpy(), outputs)
-        self.trainer.storage.put_image("prediction", picture.transpose(2, 0, 1))
+        picture = stack([draw_labels(item, self.trainer.cfg.MODEL.ROI_HEADS.NUM_CLASSES), picture])
+        self.trainer.storage.put_image("truth and prediction", picture.transpose(2, 0, 1))
 
 
 class ShortHistory(HookBase):

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -18,16 +19,19 @@ from detectron2.utils.env import seed_all_rng
 from ..checkpoint.initialisation import initialise, starting_weights
 from ..checkpoint.loading import build, check_device, load_for_config
 from ..checkpoint.model_file import Header, save_model
+from ..config import is_stock
 from ..data.splits import Source, open_sources, training_sources
 from ..data.supervision import BRANCHES, fit_branches, plan_examples, trained_on
 from ..errors import CamrankError
+from ..metrics.tables import save_scores
 from ..utils.distributed import on_main
 from ..utils.folders import atomic_write, claim_folder, locked
 from ..utils.state_dicts import read_weights
-from .checkpoints import latest_checkpoint, run_files
+from .checkpoints import FINAL, latest_checkpoint, run_files
 from .search_time import fit_search_time, timed_sources
 from .site import plan_site
 from .solver import fit_schedule
+from .stock import StockModel, open_stock_sources, train_stock
 from .trainer import MODEL_FILE, Trainer
 from .validation import before_and_after, evaluate
 
@@ -44,7 +48,7 @@ def run(
     check_device(cfg.MODEL.DEVICE)
     if resume and overwrite:
         raise CamrankError("--resume keeps the earlier run and --overwrite removes it; choose one")
-    tests = open_sources(cfg, "TEST")
+    tests = open_stock_sources(cfg) if is_stock(cfg) else open_sources(cfg, "TEST")
     with ExitStack() as stack:
         if eval_only:
             if not tests:
@@ -53,9 +57,13 @@ def run(
         else:
             on_main(lambda: stack.enter_context(_claimed(cfg, resume, overwrite)))
             stack.enter_context(_logging(folder / "log.txt"))
-            with TemporaryDirectory(prefix="camrank-") as scratch:
-                _train(cfg, resume, overwrite, Path(scratch))
-        weights = (eval_only and not resume and cfg.MODEL.WEIGHTS) or folder / MODEL_FILE
+            if is_stock(cfg):
+                train_stock(cfg, resume, partial(_begin, folder, cfg.dump(), overwrite))
+            else:
+                with TemporaryDirectory(prefix="camrank-") as scratch:
+                    _train(cfg, resume, overwrite, Path(scratch))
+        weights = eval_only and not resume and cfg.MODEL.WEIGHTS
+        weights = weights or folder / (FINAL if is_stock(cfg) else MODEL_FILE)
         return _test(cfg, weights, tests, overwrite) if tests else {}
 
 
@@ -81,6 +89,10 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     checkpoint = read_weights(last) if last else None
     if last and checkpoint is not None and "identity" not in checkpoint:
         raise CamrankError(f"{last} is not a camrank checkpoint; start from it with MODEL.WEIGHTS")
+    if last and checkpoint and Header.from_metadata(checkpoint["header"], last).old_config:
+        raise CamrankError(
+            f"{last} is from an earlier version; start a new run from it with MODEL.WEIGHTS"
+        )
     start = None if last else starting_weights(cfg)
     earlier = Header.from_metadata(checkpoint["header"], last) if last and checkpoint else None
     earlier = start.header if start else earlier
@@ -132,7 +144,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
         trainer.resume(checkpoint, last)
         del checkpoint
     logger.info("Training on %s in %s", model.device, model.compute_dtype)
-    before = trainer.validate() if start and start.header else []
+    before = trainer.validate()[0] if start and start.header else []
     trainer.fit(lambda: None if last else _begin(folder, as_given, overwrite))
     for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
         if now:  # only the main process has scores
@@ -192,25 +204,34 @@ def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
 
 
 def _test(cfg: CfgNode, weights: str | Path, tests: Sequence[Source], overwrite: bool) -> Scores:
-    model, cfg, _, about = load_for_config(cfg, weights)
+    model: Any
+    if is_stock(cfg):
+        about = (model := StockModel(cfg, Path(weights))).about
+    else:
+        model, cfg, _, about = load_for_config(cfg, weights)
     scores = {}
     for index, source in enumerate(tests):
         repeated = any(other.name == source.name for other in tests[:index])
         folder = on_main(partial(_result_folder, cfg, source, overwrite and not repeated))
-        scores[folder.name] = evaluate(cfg, model, about, source, folder)
+        scores[folder.name] = evaluate(cfg, model, about, source, folder)[0]
         logger.info("Predictions, scores.json and report.html are in %s", folder)
+    if comm.is_main_process():
+        table = _free_name(Path(cfg.OUTPUT_DIR, "inference", "scores.csv"), overwrite)
+        logger.info("%s:\n%s", table, save_scores(table, scores))
     return scores
 
 
 def _result_folder(cfg: CfgNode, source: Source, overwrite: bool) -> Path:
     """OUTPUT_DIR/inference/<dataset>, numbered if that is taken."""
     first = Path(cfg.OUTPUT_DIR, "inference", re.sub(r"\s", "_", source.name))
-    numbered = (first.with_name(f"{first.name}-{number}") for number in count(2))
-    folder = (
-        first if overwrite or not first.exists() else next(p for p in numbered if not p.exists())
-    )
-    claim_folder(folder, overwrite)
+    claim_folder(folder := _free_name(first, overwrite), overwrite)
     return folder
+
+
+def _free_name(first: Path, overwrite: bool) -> Path:
+    stem, suffix = (first.name, "") if first.is_dir() else (first.stem, first.suffix)
+    numbered = (first.with_name(f"{stem}-{number}{suffix}") for number in count(2))
+    return first if overwrite or not first.exists() else next(p for p in numbered if not p.exists())
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Fitting search times: a ridge regression on cues, fitted apart from all other training.
+"""Fitting the rank head to search times, on cues that are measured once after other training.
 
 N is the number of timed objects, C the number of cues and K the number of ranks.
 """
@@ -11,30 +11,29 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from detectron2.config import CfgNode
-from scipy.optimize import lsq_linear, minimize_scalar
-from scipy.stats import norm
+from torch import Tensor
 
 from ..checkpoint.loading import Loaded, load_model
 from ..checkpoint.model_file import Header
 from ..config.merging import get_value
 from ..data.splits import Source
 from ..errors import CamrankError
+from ..inference import rank_targets
 from ..io.dataset import Annotation, Sample
 from ..media.images import read_photo
 from ..modeling import CamRankRCNN
-from ..modeling.looks import cues_of
-from ..modeling.roi_heads.rank_head import SearchTimeHead
-from ..modeling.roi_heads.time_cues import CUES
+from ..modeling.losses import known_object_rank_loss
+from ..modeling.roi_heads.appearance_cues import CUES
+from ..modeling.roi_heads.rank_head import NO_LIMIT, RankHead
 from ..structures import rle
-from ..structures.ranks import rank_names
+from ..structures.ranks import rank_names, similarity_prior
 from ..utils.progress import track
 
 FEWEST = 20  # found objects; with fewer, no interval can be stated
 _SIZE_PRIOR, _SIZE_LEAST = 0.35, 0.2  # the search goes as area to the power of minus this
-_PENALTY, _PRIOR_OBJECTS = (
-    0.3,
-    20,
-)  # for each object, and as if so many more had borne out the prior
+_PENALTY = 0.3  # on the weights' distance from their prior
+_PRIOR_OBJECTS = 20  # as if so many more had borne out the prior
+_STEPS = 300
 
 
 class Timed(NamedTuple):
@@ -74,26 +73,24 @@ def fit_search_time(
     local = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.BACKBONE.PRETRAINED")
     loaded = load_model(start, {key: get_value(cfg, key) for key in local})
     samples = [sample for source in sources for sample in source.dataset.samples]
-    cue_head(loaded.model)  # refuse before the work
-    return loaded.model, give_timer(loaded, sources, measure(loaded.model, samples))
-
-
-def cue_head(model: CamRankRCNN) -> torch.nn.Module:
-    if model.ranking is None or model.ranking.roi_heads.rank_head is None:
-        raise CamrankError(
-            "the model has no cue head to learn search times; "
-            "start from `small`, or train it with MODEL.RANKING.CUES True"
-        )
-    return model.ranking.roi_heads.rank_head
+    return loaded.model, give_times(loaded, sources, measure(loaded.model, samples))
 
 
 def measure(model: CamRankRCNN, samples: Sequence[Sample]) -> Timed:
     """The samples' `timed_objects`, in order, measured as `rate` does."""
-    cues = []
+    if model.ranking is None:
+        raise CamrankError("the model has no ranking branch to learn times; start from `small`")
+    heads, cues = model.ranking.roi_heads, []
+    earlier, heads.rank_head = (
+        heads.rank_head,
+        RankHead(heads.num_classes, timed=True).to(model.device),
+    )
     for sample in track([s for s in samples if timed_objects([s])], "Measuring cues"):
         objects = sample.annotations or ()
         masks = (rle.decode(one.segmentation) for one in objects)
-        cues.append(cues_of(model, read_photo(sample.image), masks)[[*map(is_timed, objects)]])
+        measured = rank_targets(model, read_photo(sample.image), masks)["targets"].cues
+        cues.append(measured.cpu().numpy()[[*map(is_timed, objects)]])
+    heads.rank_head = earlier
     return with_times(np.concatenate(cues), samples)
 
 
@@ -103,19 +100,26 @@ def with_times(cues: np.ndarray, samples: Sequence[Sample]) -> Timed:
     return Timed(cues, np.array(seconds), np.array(timed_out))
 
 
-def give_timer(loaded: Loaded, sources: Sequence[Source], timed: Timed) -> Header:
-    """Fit the loaded model's timer, and return the header that it now needs."""
+def give_times(loaded: Loaded, sources: Sequence[Source], timed: Timed) -> Header:
+    """Fit the loaded model's rank head, and return the header that it now needs."""
     model, header, count = loaded.model, loaded.header, loaded.cfg.MODEL.ROI_HEADS.NUM_CLASSES
     # The study's own cuts, if there is one study; else ranks of equal size.
     cuts, *others = {tuple(s.dataset.info.get("times", {}).get("cuts_s", ())) for s in sources}
     own = not others and len(cuts) == count - 1
-    timer = fit(timed, cuts if own else equal_cuts(timed.seconds, count), model.timer)
-    cue_head(model).timer = timer.to(model.device)
+    assert model.ranking is not None
+    heads, earlier = model.ranking.roi_heads, model.rank_head
+    chosen = cuts if own else equal_cuts(timed.seconds, count)
+    heads.rank_head = fit(
+        timed, chosen, heads.prior.cpu(), earlier if earlier and earlier.timed else None
+    )
+    limits = (s.dataset.info.get("times", {}).get("limit_s") or NO_LIMIT for s in sources)
+    heads.rank_head.limit.fill_(max(*limits, 1.01 * chosen[-1] if len(chosen) else 0))
+    heads.to(model.device)
     names = [source.name for source in sources]
     ranks = sources[0].dataset.rank_names
     return replace(
         header,
-        config={**header.config, "MODEL.RANKING.SEARCH_TIME": True},
+        config={**header.config, "MODEL.RANKING.CUES": True, "MODEL.RANKING.SEARCH_TIME": True},
         trained_on={**header.trained_on, "rank": names, "search_time": names},
         rank_names=list(ranks if len(ranks) == count else rank_names(count)),
     )
@@ -125,56 +129,71 @@ def equal_cuts(seconds: np.ndarray, num_ranks: int) -> list[float]:
     return np.quantile(seconds, np.arange(1, num_ranks) / num_ranks).tolist()
 
 
+@torch.enable_grad()
 def fit(
-    timed: Timed, cuts: Sequence[float], earlier: SearchTimeHead | None = None
-) -> SearchTimeHead:
-    """Weights are shrunk towards those of `earlier`, or else towards an equal say for each cue."""
-    cues, seconds, timed_out = timed
-    floor = 0.75 * seconds.min()
-    bound = np.log(seconds - floor)
-    search = bound
-    for _ in range(30 if timed_out.any() else 1):
-        weights, offset = _ridge(cues, search, earlier)
-        expected = offset - cues @ weights
-        if timed_out.any():  # each time-out becomes its expected time, given that it is that long
-            spread = max(float(np.std(search - expected)), 0.05)
-            past = (bound - expected) / spread
-            beyond = expected + spread * np.exp(norm.logpdf(past) - norm.logsf(past))
-            search = np.where(timed_out, beyond, bound)
+    timed: Timed,
+    cuts: Sequence[float],
+    prior: Tensor | None = None,
+    earlier: RankHead | None = None,
+) -> RankHead:
+    """The times train it through their own loss, and their ranks through the similarity `prior`.
 
-    errors = np.log((floor + np.exp(search)) / (floor + np.exp(expected)))
+    Its weights are shrunk towards those of `earlier`, or else towards an equal say for each cue.
+    """
+    cues, seconds = (torch.tensor(values, dtype=torch.float32) for values in timed[:2])
+    timed_out, floor = torch.tensor(timed.timed_out), 0.75 * seconds.min()
+    ranks = torch.tensor(
+        np.where(timed.timed_out, 1, len(cuts) + 1 - np.searchsorted(cuts, timed.seconds))
+    )
+    prior = torch.tensor(similarity_prior(len(cuts) + 1)) if prior is None else prior
+    centred, search = cues - cues.mean(0), (seconds - floor).log()
+
+    # Size keeps its own prior unless the data has objects of really different sizes.
+    size = torch.tensor([name == "size" for name in CUES])
+    units = torch.where(size, 1, (cues.var(0) + 0.01).sqrt())
+    direction = ~size * (earlier.state_dict()["ease.weight"][0].cpu() if earlier else 1 / units)
+    along, saved = centred @ direction, search.mean() - search - centred @ (size * _SIZE_PRIOR)
+    start = size * _SIZE_PRIOR + direction * (along @ saved / (along @ along + 1e-9)).clamp(min=0)
+
+    head = RankHead(len(cuts) + 1, timed=True)
+    state = {"ease.weight": start[None], "ease.bias": -search.mean()[None], "floor": floor[None]}
+    state |= {"cuts": torch.tensor([*cuts]).flip(0).log(), "steepness": torch.tensor([5.0])}
+    head.load_state_dict(state, strict=False)
+    (weights, bias), log_spread = head.ease.parameters(), torch.tensor(-0.7, requires_grad=True)
+    optimizer = torch.optim.Adam([weights, bias, log_spread], 0.02)
+    optimizer.add_param_group({"params": [head.steepness], "lr": 0.1})
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
+    for _ in range(_STEPS):
+        # A time-out says only that the search takes at least that long.
+        error = (search + head.ease(centred)[:, 0]) / log_spread.exp()
+        surprise = torch.where(
+            timed_out, -torch.special.log_ndtr(-error), error**2 / 2 + log_spread
+        )
+        loss = 2 * (2 * log_spread.detach()).exp() * surprise.mean()  # as large as a squared error
+        loss = loss + known_object_rank_loss(head(centred).logits, ranks, prior)
+        moved = ((weights - start) * units).square().sum()
+        optimizer.zero_grad()
+        (loss + (_PENALTY + _PRIOR_OBJECTS / len(cues)) * moved).backward()
+        optimizer.step()
+        schedule.step()
+        weights.data.clamp_(min=size * _SIZE_LEAST)  # a target that stands out more is never slower
+        head.steepness.data.clamp_(min=0.5)
+
+    head.requires_grad_(False)
+    expected = -head.ease(centred)[:, 0]
+    bias.data -= weights @ cues.mean(0)
+    # Each time-out counts as its expected time, given that it is that long.
+    spread = log_spread.detach().exp()
+    past = (search - expected) / spread
+    beyond = (
+        expected
+        + spread * (-(past**2) / 2 - torch.special.log_ndtr(-past)).exp() / (2 * np.pi) ** 0.5
+    )
+    errors = (
+        (floor + torch.where(timed_out, beyond, search).exp()) / (floor + expected.exp())
+    ).log()
     # Errors on new objects are larger than on those that were fitted.
-    wider = np.sqrt((len(cues) + len(CUES)) / max(len(cues) - len(CUES) / 2, 1))
-    low, high = wider * np.quantile(errors, [0.1, 0.9])
-    timer = SearchTimeHead(len(cuts) + 1)
-    values = {"weights": weights, "offset": offset, "floor": floor, "cuts": cuts}
-    for name, value in (values | {"factors": np.exp([min(low, 0), max(high, 0)])}).items():
-        timer.get_buffer(name).copy_(torch.tensor(value))
-
-    ranks = np.where(timed_out, 0, len(cuts) - np.searchsorted(cuts, seconds))
-
-    def surprise(steepness: float) -> float:
-        timer.steepness.fill_(steepness)
-        probs = timer(torch.from_numpy(cues)).rank_probs.numpy()
-        return float(-np.log(probs[np.arange(len(ranks)), ranks] + 1e-9).mean())
-
-    timer.steepness.fill_(minimize_scalar(surprise, bounds=(0.5, 20)).x)
-    return timer
-
-
-def _ridge(
-    cues: np.ndarray, search: np.ndarray, earlier: SearchTimeHead | None
-) -> tuple[np.ndarray, float]:
-    """Weights (C,), none negative, and the offset, so that `search` is offset - cues @ weights."""
-    size = np.array(CUES) == "size"
-    centred, saved = cues - cues.mean(0), search.mean() - search
-    # Size keeps its prior unless the data has objects of really different sizes.
-    units = np.where(size, 1, np.hypot(cues.std(0), 0.1))
-    start = 1 / units if earlier is None else earlier.weights.cpu().numpy()
-    direction, prior = np.where(size, 0, start), size * _SIZE_PRIOR
-    along = centred @ direction
-    prior = prior + direction * max(along @ (saved - centred @ prior) / (along @ along + 1e-9), 0)
-    penalty = np.sqrt(_PENALTY * len(cues) + _PRIOR_OBJECTS) * units
-    design, wanted = np.vstack([centred, np.diag(penalty)]), np.r_[saved, penalty * prior]
-    weights = lsq_linear(design, wanted, (size * _SIZE_LEAST, np.inf), "bvls").x
-    return weights, float(search.mean() + cues.mean(0) @ weights)
+    wider = ((len(cues) + len(CUES)) / max(len(cues) - len(CUES) / 2, 1)) ** 0.5
+    low, high = wider * errors.quantile(torch.tensor([0.1, 0.9]))
+    head.factors.copy_(torch.stack([low.clamp(max=0), high.clamp(min=0)]).exp())
+    return head

@@ -19,6 +19,7 @@ from ..errors import CamrankError
 from ..modeling import CamRankRCNN
 from ..utils.distributed import on_main, share_buffers
 from ..utils.state_dicts import load_strictly, own_tensors, tensors_in
+from .calibration import Outcome, calibrate
 from .checkpoints import save_checkpoint
 from .hooks import Overlays, Schedule, ShortHistory, deferred_signals
 from .step import Step
@@ -115,13 +116,14 @@ class Trainer(TrainerBase):
     def _signal(self) -> int:
         return max(comm.all_gather(max(self._signals, default=0)))
 
-    def validate(self) -> list[dict[str, float]]:
+    def validate(self) -> tuple[list[dict[str, float]], list[Outcome]]:
         about = self.header.about(self.folder.name, self.model)
-        return [evaluate(self.cfg, self.model, about, source) for source in self.validation]
+        results = [evaluate(self.cfg, self.model, about, source) for source in self.validation]
+        return [scores for scores, _ in results], [one for _, own in results for one in own]
 
     def _judge(self) -> None:
         """Without a validation set, the last model is the best."""
-        results = self.validate()
+        results, outcomes = self.validate()
         for source, scores in zip(self.validation, results, strict=True):
             named = {f"{source.name}/{key}": value for key, value in scores.items()}
             self.storage.put_scalars(**named, smoothing_hint=False)
@@ -129,6 +131,10 @@ class Trainer(TrainerBase):
         if self.best["merit"] is None or value >= self.best["merit"]:
             self.best = {"merit": value, "iteration": self.iter}
             self.best_scores = results
+            # Only the model file gets these, so that each fit starts from the same prior.
+            trained = {output for example in self.examples for output in example.supervises}
+            if trained & {"mask", "instances"}:
+                self.best["fitted"] = calibrate(self.model, outcomes, "instances" in trained)
 
     def _save(self, final: bool) -> None:
         state = {
@@ -147,7 +153,9 @@ class Trainer(TrainerBase):
             self._save_model()
 
     def _save_model(self) -> None:
-        save_model(self.folder / MODEL_FILE, self.model, self.header)
+        save_model(
+            self.folder / MODEL_FILE, self.model, self.header, changed=self.best.get("fitted")
+        )
         logger.info("%s is now the model of iteration %d", MODEL_FILE, self.best["iteration"] + 1)
 
     @cached_property

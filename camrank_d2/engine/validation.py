@@ -2,13 +2,12 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
 from detectron2.config import CfgNode
 from detectron2.evaluation import DatasetEvaluators, inference_context
 from detectron2.utils import comm
@@ -18,11 +17,11 @@ from ..conversion import to_prediction
 from ..data.splits import Source
 from ..errors import CamrankError
 from ..evaluation import EVALUATOR_REGISTRY, MetricEvaluator
+from ..inference import batch_size, in_batches, run_batches
 from ..io.dataset import Dataset, Sample
 from ..media.images import read_photo
 from ..metrics.catalogue import direction
 from ..modeling import CamRankRCNN
-from ..modeling.looks import look
 from ..modeling.postprocessing import Output, resize_output
 from ..modeling.registry import look_up
 from ..results.report import write_report
@@ -30,6 +29,7 @@ from ..results.writer import PredictionWriter
 from ..structures.prediction import ModelInfo
 from ..utils.folders import atomic_write
 from ..utils.progress import track
+from .calibration import Outcome, outcome_of
 
 logger = logging.getLogger(__name__)
 _EVALUATORS = {
@@ -51,29 +51,14 @@ _CHANGES = {1: "better", 0: "the same", -1: "worse"}
 
 def evaluate(
     cfg: CfgNode, model: CamRankRCNN, about: ModelInfo, source: Source, folder: Path | None = None
-) -> dict[str, float]:
-    """The flat scores, on the main process. Without a `folder` the slow metrics are left out."""
+) -> tuple[dict[str, float], list[Outcome]]:
+    """The flat scores and each photo's outcome, on the main process.
 
-    def run(sample: Sample) -> Output:
-        return look(model, read_photo(sample.image), model.output_names)
-
+    `folder` gets predictions and a report. Without one, the slow metrics are left out.
+    """
+    dataset = source.dataset
     names = [v for k, v in _EVALUATORS.items() if k in source.allowed & model.output_names]
-    with inference_context(model), torch.no_grad():
-        scores = score_outputs(
-            source.dataset, run, [*names, *cfg.TEST.EXTRA_EVALUATORS], about, folder
-        )
-    logger.info("%s: %s", source.name, "  ".join(f"{k} {v:.4g}" for k, v in scores.items()))
-    return scores
-
-
-def score_outputs(
-    dataset: Dataset,
-    run: Callable[[Sample], Output],
-    names: Iterable[str],
-    about: ModelInfo,
-    folder: Path | None,
-) -> dict[str, float]:
-    """Score each process's share by the named evaluators. `folder` gets predictions and report."""
+    names += cfg.TEST.EXTRA_EVALUATORS
     evaluators = [look_up(EVALUATOR_REGISTRY, name)(dataset) for name in dict.fromkeys(names)]
     ours = [each for each in evaluators if isinstance(each, MetricEvaluator)]
     theirs = DatasetEvaluators([each for each in evaluators if each not in ours])
@@ -81,10 +66,10 @@ def score_outputs(
     for evaluator in ours:
         evaluator.scorer.quick = folder is None
     writer = folder and PredictionWriter(folder, about, dataset.category_ids(about.rank_names))
-    entries = []
+    entries, outcomes = [], []
     share = dataset.samples[comm.get_rank() :: comm.get_world_size()]
-    for sample in track(share, "Scoring") if comm.is_main_process() else share:
-        output, size = run(sample), (sample.height, sample.width)
+    for sample, photo, output in _outputs(model, share):
+        size = sample.height, sample.width
         prediction = to_prediction(output, *size, about.rank_names, about.score_threshold)
         for evaluator in ours:
             evaluator.add(sample, prediction)
@@ -93,20 +78,35 @@ def score_outputs(
             item |= {"height": sample.height, "width": sample.width}
             theirs.process([item], [resize_output(output, *size)])
         if writer:
-            entries.append(writer.add(sample.name, sample.coco_id, sample.image, prediction))
-    families, parts = DatasetEvaluators(evaluators).evaluate(), comm.gather(entries)
+            entries.append(writer.add(sample.name, sample.coco_id, sample.image, prediction, photo))
+        elif "instances" in source.allowed and (outcome := outcome_of(output, prediction, sample)):
+            outcomes.append(outcome)
+    families, parts = DatasetEvaluators(evaluators).evaluate(), comm.gather((entries, outcomes))
     if not comm.is_main_process():
-        return {}
+        return {}, []
     scores = _flatten({"images": len(dataset.samples), **families})
     if writer:
-        writer.finish(entry for part in parts for entry in part)
+        writer.finish(entry for part, _ in parts for entry in part)
         with atomic_write(writer.root / "scores.json") as path:
             path.write_text(json.dumps(scores, indent=2) + "\n", encoding="utf-8")
         per_image: dict[str, dict[str, float]] = {}
         for name, values in (item for each in ours for item in each.per_image.items()):
             per_image.setdefault(name, {}).update(values)
         write_report(writer.root, per_image, scores)
-    return scores
+    logger.info("%s: %s", source.name, "  ".join(f"{k} {v:.4g}" for k, v in scores.items()))
+    return scores, [outcome for _, part in parts for outcome in part]
+
+
+def _outputs(
+    model: CamRankRCNN, samples: Sequence[Sample]
+) -> Iterator[tuple[Sample, np.ndarray, Output]]:
+    size = batch_size(model.device)
+    shown = track(samples, "Scoring") if comm.is_main_process() else samples
+    with inference_context(model):
+        for batch in in_batches(((s, s.height * s.width) for s in shown), size):
+            photos = [read_photo(sample.image) for sample in batch]
+            outputs, size = run_batches(model, photos, None, size)
+            yield from zip(batch, photos, outputs, strict=True)
 
 
 def _flatten(results: Mapping[str, Any]) -> dict[str, float]:

@@ -27,6 +27,7 @@ ACCEPTED, REJECTED, ADDED = "accepted", "rejected", "added"
 LONGEST_LABEL = 200
 BY_NAME = "name:"  # starts the key of a photo from a folder of format 1
 _SAME_OBJECT = 0.7  # IoU of boxes, for when another model has outlined the photo since
+_RANKED = ("rank_probs", "search_time_s", "search_time_interval_s")  # kept for an added object
 
 
 class Photo(Protocol):
@@ -249,6 +250,7 @@ def _to_json(decision: Decision) -> dict[str, Any]:
         {"verdict": verdict, "label": label, "box": list(map(float, instance.box))}
         | {"score": float(instance.score), "segmentation": instance.segmentation}
         | {"guessed": guessed, "dismissal": dismissal}
+        | {key: value for key in _RANKED if (value := getattr(instance, key)) and verdict == ADDED}
         for instance, verdict, label, guessed, dismissal in decision.objects
     ]
     return vars(decision) | {"objects": objects}
@@ -260,7 +262,10 @@ def _from_json(photo: dict[str, Any]) -> Decision:
         x0, y0, x1, y1 = map(float, found["box"])
         if found["verdict"] not in (ACCEPTED, REJECTED, ADDED):
             raise ValueError(found["verdict"])
-        instance = Instance(found["segmentation"], (x0, y0, x1, y1), found["score"])
+        ranked: Any = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in found.items() if k in _RANKED
+        }
+        instance = Instance(found["segmentation"], (x0, y0, x1, y1), found["score"], **ranked)
         marks = found.get("guessed", False), found.get("dismissal", 0)
         objects.append(Judged(instance, found["verdict"], found["label"], *marks))
     return replace(Decision(**photo), objects=tuple(objects))

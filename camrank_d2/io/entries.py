@@ -29,6 +29,8 @@ class Entry:
     recurring: tuple[int | None, ...] = ()  # for each of `found`, its group
     sequence: int | None = None
     doubt: float | None = None
+    unseen_risk: float | None = None
+    at_limit: bool = False
     mask_share: float | None = None  # of the pixels, those that the mask calls object
     mean_uncertainty: float | None = None
     maps_left_out: bool = False
@@ -147,7 +149,7 @@ def _result(instance: Instance) -> Json:
         interval = instance.search_time_interval_s
         result["search_time_s"] = float(instance.search_time_s)
         result["search_time_interval_s"] = interval and list(map(float, interval))
-    return result
+    return result | ({"risks": [round(r, 5) for r in instance.risks]} if instance.risks else {})
 
 
 def _instance(result: Json) -> Instance:
@@ -160,4 +162,5 @@ def _instance(result: Json) -> Instance:
         probs and tuple(probs),
         result.get("search_time_s"),
         interval and tuple(interval),
+        result.get("risks") and tuple(result["risks"]),
     )

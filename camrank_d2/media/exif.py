@@ -35,7 +35,7 @@ def of_photo(path: Path) -> Capture:
     try:
         exif = read_exif(path)
     except CamrankError:
-        return {}
+        return _file_time(path)
     tags, gps = {**exif, **exif.get_ifd(IFD.Exif)}, exif.get_ifd(IFD.GPSInfo)
     noted_time, serial = _reconyx(tags.get(Base.MakerNote))
     make = tags.get(Base.Make) or (serial and "RECONYX")
@@ -45,6 +45,7 @@ def of_photo(path: Path) -> Capture:
         or _time("exif", tags.get(Base.DateTimeDigitized), tags.get(Base.OffsetTimeDigitized))
         or _time("maker_note", noted_time)
         or _time("exif", tags.get(Base.DateTime), tags.get(Base.OffsetTime))  # editors change it
+        or _file_time(path)
     )
     with suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
         capture |= _place(
@@ -54,7 +55,7 @@ def of_photo(path: Path) -> Capture:
     return capture
 
 
-def of_frame(tags: Mapping[str, str], time_s: float) -> Capture:
+def of_frame(path: Path, tags: Mapping[str, str], time_s: float) -> Capture:
     """From a video's tags. `creation_time` should be UTC, but many cameras write local time."""
 
     def tag(*names: str) -> str:
@@ -62,7 +63,7 @@ def of_frame(tags: Mapping[str, str], time_s: float) -> Capture:
 
     capture = _camera(tag(f"{_APPLE}make", "make"), tag(f"{_APPLE}model", "model"))
     start = tag(f"{_APPLE}creationdate", "creation_time", "date")
-    capture |= _time("video", start, start, time_s)
+    capture |= _time("video", start, start, time_s) or _file_time(path, time_s)
     if place := _PLACE.match(tag(f"{_APPLE}location.ISO6709", "location")):
         capture |= _place(*map(float, place.groups()))
     return capture
@@ -80,6 +81,13 @@ def _reconyx(note: object) -> tuple[str, str]:
                 serial.decode("utf-16-le" if len(serial) == 30 else "ascii", "ignore")
             )
     return "", ""
+
+
+def _file_time(path: Path, later_s: float = 0) -> Capture:
+    try:
+        return _time("file", datetime.fromtimestamp(path.stat().st_mtime), None, later_s)
+    except (OSError, ValueError, OverflowError):
+        return {}
 
 
 def _text(value: object) -> str:

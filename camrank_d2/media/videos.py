@@ -71,7 +71,7 @@ def _frames(path: Path, per_second: float) -> Iterator[Frame]:
                 periods.add(period)
                 numbers.add(number)
                 facts = {"frame": number, "frame_time_s": round(time_s, 6)}
-                facts |= {"frame_rate": round(video.rate, 4)} | exif.of_frame(tags, time_s)
+                facts |= {"frame_rate": round(video.rate, 4)} | exif.of_frame(path, tags, time_s)
                 yield Frame(displayed(frame, video.stream.sample_aspect_ratio), facts)
         if not numbers:
             raise ValueError("it has no frames")

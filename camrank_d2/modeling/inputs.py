@@ -1,4 +1,4 @@
-"""Training dicts from any mapper, brought to one square size. See `CamRankRCNN.forward`."""
+"""Photos, and training dicts from any mapper, at the network's sizes."""
 
 from typing import Any
 
@@ -8,11 +8,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
+def own_shape(height: int, width: int, size: int) -> tuple[int, int]:
+    """A height and width near a photo's shape, in multiples of 32, with about a square's area."""
+    cells = size // 32
+    short = max(round(cells / min(max(width / height, height / width) ** 0.5, 3)), 1)
+    sides = 32 * short, 32 * (cells**2 // short)
+    return sides if width >= height else sides[::-1]
+
+
 def resize_pixels(pixels: Tensor, size: tuple[int, int]) -> Tensor:
-    """(C, H, W) in 0..255 to (C, *size), in whole numbers as a resized file would have them."""
+    """(C, H, W) in 0..255 to (C, *size) uint8, as a resized file would have them."""
     if pixels.shape[1:] == size:
         return pixels
-    return F.interpolate(pixels[None].float(), size, mode="bilinear", antialias=True)[0].round()
+    # Processors resize bytes several times faster than floats. GPUs resize only floats.
+    pixels = pixels.byte() if pixels.device.type == "cpu" else pixels.float()
+    pixels = F.interpolate(pixels[None], size, mode="bilinear", antialias=True)[0]
+    return pixels.round().byte()
 
 
 def with_labels(item: dict[str, Any]) -> dict[str, Any]:

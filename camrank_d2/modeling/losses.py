@@ -1,16 +1,14 @@
 """Loss functions. Maps are (N, 1, H, W) float32; rank columns are in rank order, 0..K."""
 
-import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
 
 from ..structures.ranks import UNRANKED
+from .regions import find_regions
 
 _PIXELS = (1, 2, 3)
 _SMALL = (16, 0.02)  # an object's least pixels, and its largest share of the image
-_IN_ONE_IMAGE = np.pad(np.ones((1, 1, 3, 3)), [(1, 1), (1, 1), (0, 0), (0, 0)])  # neighbours
 
 
 def boundary_weight(target: Tensor) -> Tensor:
@@ -53,13 +51,12 @@ def hard_negative_loss(logits: Tensor, target: Tensor, only_empty: bool = True) 
 
 def small_object_loss(logits: Tensor, target: Tensor) -> Tensor:
     """The mean over small objects of each one's BCE. Other losses hardly notice one is missed."""
-    labels = torch.from_numpy(ndimage.label((target > 0.5).cpu().numpy(), _IN_ONE_IMAGE)[0])
-    labels = labels.flatten().to(logits.device, torch.int64)
-    areas = labels.bincount()
+    mask = target[:, 0] > 0.5
+    image, row, column, region = find_regions(mask).pixels(mask)
+    areas = region.bincount(minlength=1)
     small = (areas >= _SMALL[0]) & (areas < _SMALL[1] * target[0].numel())
-    small[0] = False
-    weights = (small / areas.clamp(min=1))[labels]
-    return (F.softplus(-logits.flatten()) * weights).sum() / small.sum().clamp(min=1)
+    weights = (small / areas.clamp(min=1))[region]
+    return (F.softplus(-logits[image, 0, row, column]) * weights).sum() / small.sum().clamp(min=1)
 
 
 def fixation_loss(logits: Tensor, target: Tensor, kind: str) -> Tensor:

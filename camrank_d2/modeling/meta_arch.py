@@ -1,12 +1,13 @@
-"""The joint model: one backbone pass feeds every branch.
+"""The joint model: each pass of the backbone feeds every branch.
 
-N is the batch size, S the side of the square input, K the number of ranks.
+N is the batch size and K the number of ranks.
 """
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
 
-import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import FrozenBatchNorm2d, ShapeSpec
@@ -18,26 +19,21 @@ from ..errors import CamrankError
 from ..structures.ranks import rank_names
 from .backbones import StagedBackbone, TimmPyramid
 from .backbones.pretrained import load_pretrained
+from .dense_heads.blocks import resize
 from .dense_heads.criterion import Batch, DenseCriterion, rows_supervising, take
 from .dense_heads.network import DenseLogits, DenseNetwork
 from .dense_heads.uncertainty import UncertaintyUNet
-from .inputs import resize_pixels, resized, with_labels
-from .postprocessing import Output, instance_masks, resize_output
+from .doubt import DoubtHead
+from .inputs import own_shape, resize_pixels, resized, with_labels
+from .postprocessing import Output, resize_output
 from .precision import compute_dtype
-from .ranking import RankingBranch
-from .registry import look_up
-from .roi_heads.rank_head import Scene, SearchTimeHead, describe_scene
-from .roi_heads.roi_heads import Features, set_ranks
-from .roi_heads.time_cues import Reading, read_cues
-from .threads import one_blas_thread
-
-
-class Encoded(NamedTuple):
-    """What one pass leaves for the branches that come after it."""
-
-    image: Tensor  # (N, 3, H, W), normalised
-    stages: list[Tensor]
-    dense: DenseLogits
+from .proposals import propose
+from .ranking import Encoded, RankingBranch
+from .registry import LOSS_REGISTRY, look_up
+from .roi_heads.rank_head import RankHead, Ranks
+from .roi_heads.roi_heads import by_image, set_ranks
+from .roi_heads.views import Features, Views
+from .zoom import Zoom
 
 
 @META_ARCH_REGISTRY.register()
@@ -57,7 +53,8 @@ class CamRankRCNN(nn.Module):
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         size: int,
-        close_up_size: int = 0,
+        zoom: Zoom | None = None,
+        extra_losses: Sequence[Callable[[Encoded, Batch], dict[str, Tensor]]] = (),
         train_sizes: Sequence[int] = (),
         score_threshold: float = 0.5,
         sharpness: float = 1.0,
@@ -76,7 +73,9 @@ class CamRankRCNN(nn.Module):
         self.ranking = ranking
         self.criterion = criterion
         self.size = size
-        self.close_up_size = close_up_size
+        self.zoom = zoom
+        self.extra_losses = extra_losses
+        self.doubt = DoubtHead() if ranking and dense.mask_decoder else None
         self.train_sizes = train_sizes or (size,)
         self.score_threshold = score_threshold
         self.sharpness = sharpness
@@ -120,7 +119,8 @@ class CamRankRCNN(nn.Module):
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "size": cfg.INPUT.SIZE_TEST,
-            "close_up_size": cfg.INPUT.CLOSE_UP_SIZE,
+            "zoom": Zoom(cfg) if cfg.INPUT.CLOSE_UP_SIZE else None,
+            "extra_losses": [look_up(LOSS_REGISTRY, name)(cfg) for name in cfg.MODEL.EXTRA_LOSSES],
             "train_sizes": cfg.INPUT.SIZES_TRAIN,
             "pretrained": cfg.MODEL.BACKBONE.PRETRAINED,
             "has_weights": bool(cfg.MODEL.WEIGHTS),
@@ -134,9 +134,8 @@ class CamRankRCNN(nn.Module):
         return self.pixel_mean.device
 
     @property
-    def timer(self) -> SearchTimeHead | None:
-        head = self.ranking.roi_heads.rank_head if self.ranking else None
-        return head.timer if head else None
+    def rank_head(self) -> RankHead | None:
+        return self.ranking.roi_heads.rank_head if self.ranking else None
 
     def load_trunk(self, pretrained: str, has_weights: bool) -> None:
         """`has_weights`: a whole model is loaded next, which holds any trunk but a frozen ViT."""
@@ -157,22 +156,21 @@ class CamRankRCNN(nn.Module):
         With a site decoder, the mask's other layers are always kept.
         """
         dense, ranking = self.dense, self.ranking
-        cues = ranking.roi_heads.rank_head if ranking else None
         general = [dense.first_decoder, dense.guide, dense.mask_decoder]
         parts: dict[str, list[nn.Module | None]] = {
             "fixation": [dense.fixation_decoder],
             "mask": [*general, dense.site],
             "uncertainty": [self.unet],
             "instances": [self.backbone, ranking],
-            "rank": [cues],
+            "rank": [self.rank_head],
         }
         kept = [
             part for output in outputs for part in (self.backbone.bottom_up, *parts.get(output, ()))
         ]
         kept += general if dense.site else []
         self._kept = [part.requires_grad_(False) for part in kept if part is not None]
-        if cues is not None and "rank" not in outputs:
-            cues.requires_grad_(True)
+        if self.rank_head is not None:  # search times are fitted after the other training
+            self.rank_head.requires_grad_("rank" not in outputs and not self.rank_head.timed)
 
     def train(self, mode: bool = True) -> "CamRankRCNN":
         super().train(mode)
@@ -182,115 +180,141 @@ class CamRankRCNN(nn.Module):
         return self
 
     def forward(self, batch: Batch) -> dict[str, Tensor] | list[Output]:
-        """Losses when training, else an output for each image.
+        """Losses when training, else the whole prediction for each photo.
 
         Args:
             batch: dicts with "image", (3, H, W) RGB in 0..255. For training they come from
-                `CamRankMapper` or Detectron2's `DatasetMapper`. For inference, "height" and
-                "width" may ask for outputs at another size than the image's.
+                `CamRankMapper` or Detectron2's `DatasetMapper`. For inference each is a whole
+                photo of any size, and "height" and "width" may ask for outputs at another.
 
         Returns:
             For inference, dicts with what the model has of "mask", "fixation" and "uncertainty",
-            each (height, width), and "instances".
+            each (height, width), and of "instances", "doubt" and "at_limit".
         """
         if self.training:
             return self._losses(batch)
-        square = (self.size, self.size)
-        pixels = [resize_pixels(item["image"].to(self.device), square) for item in batch]
         return [
             resize_output(
                 output,
                 item.get("height", item["image"].shape[1]),
                 item.get("width", item["image"].shape[2]),
             )
-            for item, output in zip(batch, self.infer(torch.stack(pixels)), strict=True)
+            for item, output in zip(batch, self.inference(batch), strict=True)
         ]
 
-    def infer(self, pixels: Tensor, wanted: Collection[str] | None = None) -> list[Output]:
-        """Outputs at the size of images (N, 3, H, W) in 0..255, with masks as probabilities.
+    @torch.no_grad()
+    def inference(self, batch: Batch, wanted: Collection[str] | None = None) -> list[Output]:
+        """`forward` without its last resizing, and with only what the `wanted` outputs need.
 
-        Only what the `wanted` outputs need is computed.
+        If a dict has "targets", which are (H, W) bool masks, its output has their `RankedTargets`.
         """
         wanted = self.output_names if wanted is None else self.output_names.intersection(wanted)
-        ranking = self.ranking if "instances" in wanted else None
-        cues = ranking is not None and ranking.uses_cues
-        hinted = ranking is not None and ranking.mask_hint is not None
-        seen = self.encode(
-            pixels,
-            fixation="fixation" in wanted or cues,
-            mask="mask" in wanted or "uncertainty" in wanted or cues or hinted,
-        )
-        # The other branches read the mask as they did in training.
-        sharp = (self.sharpness * seen.dense.masks[-1]).sigmoid() if seen.dense.masks else None
-        maps = {"mask": sharp, "fixation": _probabilities(seen.dense)[0]}
-        if "uncertainty" in wanted:
-            maps["uncertainty"] = self.uncertainty(seen)
-        outputs: list[Output] = [
-            {k: v[row, 0] for k, v in maps.items() if v is not None and k in wanted}
-            for row in range(int(pixels.shape[0]))
-        ]
-        if ranking is not None:
-            for row, instances in enumerate(self.detect(seen)):
-                outputs[row]["instances"] = instances
-                self.set_times(outputs[row], seen, row)
-        return outputs
+        # A photo's sizes follow from itself alone, so that no other can change its answer.
+        groups = defaultdict(list)
+        for row, item in enumerate(batch):
+            size = item["image"].shape[1:]
+            view = own_shape(size[0], size[1], self.size) if self.zoom else (self.size, self.size)
+            tiled = size if self.zoom and self.zoom.keys.TILES else None
+            groups[view, tiled].append(row)
+        outputs: dict[int, Output] = {}
+        for (view, _), rows in groups.items():
+            photos = [batch[row]["image"].to(self.device, non_blocking=True) for row in rows]
+            pixels = torch.stack([resize_pixels(photo, view) for photo in photos])
+            targets = [batch[row].get("targets") for row in rows]
+            outputs |= zip(rows, self.predict(pixels, wanted, photos, targets), strict=True)
+        return [outputs[row] for row in range(len(batch))]
 
-    def set_times(self, output: Output, seen: Encoded, row: int = 0) -> None:
-        """With a timer, give the output's instances their search times, and ranks from those."""
-        found = output.get("instances")
-        if self.timer is None or not found or torch.jit.is_tracing():
-            return
-        masks = ((mask > 0.5).cpu().numpy() for mask in instance_masks(output))
-        sure = (found.scores >= self.score_threshold).tolist()
-        times = self.timer(torch.from_numpy(self.time_cues(seen, masks, row, sure).cues))
-        seconds, interval, probs = (values.to(found.scores.device) for values in times)
-        found.search_time_s, found.search_time_interval_s = seconds, interval
-        set_ranks(found, probs)
-
-    def time_cues(
+    def predict(
         self,
-        seen: Encoded,
-        masks: Iterable[np.ndarray],
-        row: int = 0,
-        sure: Sequence[bool] | None = None,
-    ) -> Reading:
-        """`read_cues` on one image of a pass."""
-        pixels = (seen.image[row] * self.pixel_std + self.pixel_mean).round() / 255
-        stages = [stage[row] for stage in seen.stages]
-        with one_blas_thread():
-            return read_cues(pixels.permute(1, 2, 0).cpu().numpy(), stages, masks, sure)
+        pixels: Tensor,
+        wanted: Collection[str],
+        photos: Sequence[Tensor] = (),
+        targets: Sequence[Any] = (),
+    ) -> list[Output]:
+        """For first views (N, 3, H, W). Without their `photos`, it takes no closer look."""
+        ranking, count = self.ranking if "instances" in wanted else None, int(pixels.shape[0])
+        doubt = self.doubt if ranking and "mask" in self.output_names else None
+        ranked = ranking is not None or any(each is not None for each in targets)
+        gaze = ranked and self.ranking is not None and self.ranking.reads_gaze
+        uncertain = "uncertainty" in self.output_names and ("uncertainty" in wanted or bool(doubt))
+        masked = "mask" in wanted or uncertain or bool(doubt or (ranking and ranking.mask_hint))
+        seen = self.encode(pixels, fixation="fixation" in wanted or gaze, mask=masked or gaze)
+
+        size = (int(pixels.shape[2]), int(pixels.shape[3]))
+        view, maps, close_ups = size, self._maps(seen, uncertain) if masked else None, None
+        if maps is not None and self.zoom and photos:
+            size = self.zoom.map_size(photos[0].shape[1:], view)
+            maps = resize(maps, size)
+            close_ups = self.zoom(partial(self._look, uncertain), photos, maps, bool(ranking))
+        # The other branches read the mask unsharpened, as they did in training.
+        mask = None if maps is None else (self.sharpness * maps[:, 0]).sigmoid()
+        whole = {
+            "mask": mask,
+            "uncertainty": maps[:, 1] if maps is not None and uncertain else None,
+        }
+        if "fixation" in wanted and seen.dense.fixation is not None:
+            whole["fixation"] = seen.dense.fixation[:, 0].sigmoid()
+        outputs: list[Output] = [
+            {k: v[row] for k, v in whole.items() if v is not None and k in wanted}
+            for row in range(count)
+        ]
+        for row, masks in enumerate(targets):
+            if masks is not None and self.ranking is not None:
+                outputs[row]["targets"] = self.ranking.rank_targets(seen, row, masks)
+        if ranking is None:
+            return outputs
+
+        views = Views.whole(self._pyramid(seen), [view] * count, size)
+        views = views.joined(close_ups) if close_ups else views
+        proposals, heads = propose(ranking.proposal_generator, views), ranking.roi_heads
+        detections = heads.detect(views, proposals, size, None if maps is None else maps[:, 0])
+        found, counts, instance_map = detections
+        reported = found.scores >= self.score_threshold
+        result = Instances(size, pred_boxes=Boxes(found.boxes), scores=found.scores)
+        for name in {"pred_masks", "evidence"} & found.get_fields().keys():
+            result.set(name, found.get(name))
+        if self.rank_names:
+            set_ranks(result, ranking.rank_detections(seen, detections, size, reported))
+        else:
+            set_ranks(result, Ranks(found.logits[:, :0]))
+        if doubt is not None and mask is not None and not torch.jit.is_tracing():
+            uncertainty = whole["uncertainty"]
+            uncertainty = 2 * mask * (1 - mask) if uncertainty is None else uncertainty
+            rois = torch.cat([found.image[:, None], found.boxes], 1)
+            result.doubt_cues, rest = doubt.measure(mask, uncertainty, rois, found.scores)
+            doubts, result.risks, unseen = doubt(result.doubt_cues, rest, found.image, reported)
+            for row, output in enumerate(outputs):
+                output.update(doubt=doubts[row], unseen_risk=unseen[row], doubt_cues=rest[row])
+        for row, own in enumerate(by_image(result, counts, [size] * count)):
+            outputs[row].update(instances=own, at_limit=counts[row] >= heads.limit)
+            if instance_map is not None and mask is not None:
+                outputs[row]["instance_map"] = (instance_map[row], mask[row])
+        return outputs
 
     def encode(self, pixels: Tensor, **wanted: Any) -> Encoded:
         """The trunk, and what `DenseNetwork` gives for `wanted`, on (N, 3, H, W) in 0..255."""
-        image = (pixels.to(self.device) - self.pixel_mean) / self.pixel_std
+        pixels = pixels.to(self.device)
+        image = (pixels - self.pixel_mean) / self.pixel_std
         image = image.contiguous(memory_format=torch.channels_last)
         with self._autocast():
             stages = self.backbone.stages(image)
             dense = self.dense(stages, image, self.backbone, all_masks=self.training, **wanted)
-        return Encoded(image, stages, dense)
+        return Encoded(pixels, image, stages, dense)
 
-    def uncertainty(self, seen: Encoded) -> Tensor:
-        """(N, 1, H, W) in 0..1."""
-        assert self.unet is not None
+    def _maps(self, seen: Encoded, uncertain: bool) -> Tensor:
+        """(N, 1 or 2, H, W): the mask's logits, and then its uncertainty in 0..1."""
+        logits = seen.dense.masks[-1]
+        if not uncertain or self.unet is None:
+            return logits
         with self._autocast():
-            return self.unet.to_uncertainty(self.unet(_probabilities(seen.dense)[1], seen.image))
+            uncertainty = self.unet.to_uncertainty(self.unet(logits.sigmoid(), seen.image))
+        return torch.cat([logits, uncertainty], 1).contiguous()
 
-    def detect(self, seen: Encoded) -> list[Instances]:
-        assert self.ranking is not None
-        mask = _probabilities(seen.dense)[1]
-        found = self.ranking.detect(
-            seen.image, self._features(seen.stages, mask), self._scene(*seen), mask
-        )
-        return [set_ranks(each, each.rank_probs[:, : len(self.rank_names)]) for each in found]
-
-    def rank_boxes(self, seen: Encoded, boxes: Sequence[Tensor]) -> Tensor:
-        """Rank probabilities (sum R_i, K) of given boxes (R_i, 4), taken to hold objects."""
-        assert self.ranking is not None
-        heads, boxes = self.ranking.roi_heads, [box.to(self.device) for box in boxes]
-        if heads.rank_head is not None:
-            return heads.rank_head(self._scene(*seen), boxes).softmax(1)
-        features = self._features(seen.stages, _probabilities(seen.dense)[1])
-        return heads.classify(features, [*map(Boxes, boxes)])[0][:, 1:].softmax(1)
+    def _look(
+        self, uncertain: bool, pixels: Tensor, detect: bool
+    ) -> tuple[Tensor, Features | None]:
+        seen = self.encode(pixels, fixation=False, mask=True)
+        return self._maps(seen, uncertain), self._pyramid(seen) if detect else None
 
     def _losses(self, batch: Batch) -> dict[str, Tensor]:
         copies = [
@@ -304,25 +328,28 @@ class CamRankRCNN(nn.Module):
         side = side if "supervises" in batch[0] else sizes[int(torch.randint(len(sizes), ()))]
         batch = [resized(with_labels(item), side) for item in (*batch, *copies)]
         ranked = self.ranking is not None and bool(rows_supervising(batch, "instances", "rank"))
-        image, stages, dense = self.encode(
+        seen = self.encode(
             torch.stack([item["image"] for item in batch]),
             fixation=ranked or bool(rows_supervising(batch, "fixation")),
             mask=ranked or bool(rows_supervising(batch, "mask", "uncertainty")),
             mask_rows=rows_supervising(batch, "mask"),
         )
-        losses = self.criterion.fixation(dense, batch)
-        losses |= self.criterion.masks(dense, image, batch, self.unet, self._autocast())
+        losses = self.criterion.fixation(seen.dense, batch)
+        losses |= self.criterion.masks(seen.dense, seen.image, batch, self.unet, self._autocast())
+        for extra in self.extra_losses:
+            losses |= extra(seen, batch)
         if self.ranking is None or not ranked:
             return losses
-        scene = self._scene(image, stages, dense)
-        if scene is not None:
-            losses |= self.ranking.cue_losses(scene, batch)
+        if self.ranking.reads_gaze:
+            losses |= self.ranking.rank_losses(seen, batch)
         if rows := rows_supervising(batch, "instances"):
-            mask = take(dense.masks[-1].detach(), rows).sigmoid() if dense.masks else None
+            masks = [take(logits.detach(), rows) for logits in seen.dense.masks[-1:]]
+            stages = [take(stage, rows) for stage in seen.stages]
+            part = seen._replace(stages=stages, dense=DenseLogits(None, masks))
             losses |= self.ranking.detection_losses(
-                take(image, rows),
-                self._features([take(stage, rows) for stage in stages], mask),
-                scene.rows(rows) if scene else None,
+                take(seen.image, rows),
+                self._pyramid(part),
+                part.probabilities()[1],
                 [batch[row] for row in rows],
             )
         return losses
@@ -333,19 +360,8 @@ class CamRankRCNN(nn.Module):
         # Cached weights from a pass without gradient would cut the next pass's gradient too.
         return torch.autocast(self.device.type, dtype, mixed, cache_enabled=False)
 
-    def _features(self, stages: Sequence[Tensor], mask: Tensor | None) -> Features:
+    def _pyramid(self, seen: Encoded) -> Features:
         assert self.ranking is not None
         with self._autocast():
-            pyramid = self.backbone.pyramid(stages)
-        return self.ranking.prepare(pyramid, mask)
-
-    def _scene(self, image: Tensor, stages: Sequence[Tensor], dense: DenseLogits) -> Scene | None:
-        if self.ranking is None or not self.ranking.uses_cues:
-            return None
-        return describe_scene(image, *_probabilities(dense), stages[-1])
-
-
-def _probabilities(dense: DenseLogits) -> tuple[Tensor | None, Tensor | None]:
-    """Fixation and mask, without gradient."""
-    fixation = None if dense.fixation is None else dense.fixation.detach().sigmoid()
-    return fixation, dense.masks[-1].detach().sigmoid() if dense.masks else None
+            pyramid = self.backbone.pyramid(seen.stages)
+        return self.ranking.prepare(pyramid, seen.probabilities()[1])

@@ -1,7 +1,7 @@
 """A model's output at another size. An output is a dict of maps (H, W) and "instances".
 
-Instances that divide the mask have no `pred_masks`. "owners" then holds two (H, W) maps: each
-pixel's instance, counted from 1, and the mask.
+Instances that share out the dense mask have no `pred_masks`. "instance_map" then holds two (H, W)
+maps: each pixel's instance, counted from 1, and the mask's probability.
 """
 
 from collections.abc import Iterable
@@ -19,28 +19,34 @@ Output = dict[str, Any]
 
 def instance_masks(output: Output) -> Iterable[Tensor]:
     """Each instance's (H, W) probabilities, one at a time."""
-    if "owners" not in output:
+    if "instance_map" not in output:
         return output["instances"].pred_masks
-    owners, mask = output["owners"]
-    return (mask * (owners == row + 1) for row in range(len(output["instances"])))
+    return (mask_of(output, number + 1) for number in range(len(output["instances"])))
+
+
+def mask_of(output: Output, number: Tensor | int) -> Tensor:
+    """The dense mask without the other instances. What is under a half stays, to place the edge."""
+    numbers, mask = output["instance_map"]
+    return mask * ((numbers == number) | (mask <= 0.5))
 
 
 def resize_output(output: Output, height: int, width: int) -> Output:
     """From probabilities at the network's size. Instance masks become (R, height, width) bool."""
 
     def resize(one: Tensor) -> Tensor:
-        return F.interpolate(one[None, None], (height, width), mode="bilinear", antialias=True)[
+        shrinks = max(height, width) < max(one.shape)
+        return F.interpolate(one[None, None], (height, width), mode="bilinear", antialias=shrinks)[
             0, 0
         ]
 
-    result = {k: resize(v).clamp(0, 1) for k, v in output.items() if k in MAPS}
+    result = {k: resize(v).clamp_(0, 1) if k in MAPS else v for k, v in output.items()}
+    result.pop("instance_map", None)
     if (found := output.get("instances")) is None:
         return result
     scaled = Instances((height, width), **found.get_fields())
-    masks = [resize(mask) > 0.5 for mask in instance_masks(output)]
-    scaled.pred_masks = (
-        torch.stack(masks) if masks else found.scores.new_zeros(0, height, width) > 0
-    )
+    scaled.pred_masks = found.scores.new_zeros(len(found), height, width, dtype=torch.bool)
+    for row, mask in enumerate(instance_masks(output)):
+        scaled.pred_masks[row] = resize(mask) > 0.5
     scaled.pred_boxes = found.pred_boxes.clone()
     scaled.pred_boxes.scale(width / found.image_size[1], height / found.image_size[0])
-    return result | {"instances": scaled[scaled.pred_masks.flatten(1).any(1)]}
+    return result | {"instances": scaled}

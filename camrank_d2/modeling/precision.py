@@ -14,10 +14,9 @@ def compute_dtype(cfg: CfgNode) -> torch.dtype:
         return getattr(torch, cfg.MODEL.PRECISION)
     if torch.device(cfg.MODEL.DEVICE).type == "cpu":
         return torch.bfloat16 if cfg.SOLVER.AMP.ENABLED or cpu_has_bfloat16() else torch.float32
-    if not cfg.SOLVER.AMP.ENABLED:
-        return torch.float32
-    native = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native else torch.float16
+    if torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.bfloat16
+    return torch.float16 if cfg.SOLVER.AMP.ENABLED else torch.float32
 
 
 def fused_attention_is_slow(cfg: CfgNode) -> bool:

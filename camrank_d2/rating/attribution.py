@@ -7,42 +7,51 @@ from itertools import permutations, product
 
 import cv2
 import numpy as np
+import torch
 from scipy.ndimage import distance_transform_edt
 
-from ..modeling.roi_heads.time_cues import IMAGE_CUES, BackgroundStats, Window
-from ..structures.rating import GIVEAWAYS
+from ..modeling.roi_heads.appearance_cues import IMAGE_CUES, BackgroundStats
+from ..modeling.roi_heads.rank_head import RankHead
+from ..structures.rating import GIVEAWAYS, Giveaway
 
 _EDGE = 3  # pixels of the frame, inside the outline
 _PARTS, _PARTS_IF_LARGE, _LARGE = 6, 4, 40_000  # along each side; pixels of a window
 _NOTHING = 0.02  # of the log of the search
 
 
-def giveaways(
-    ground: BackgroundStats, target: np.ndarray, weights: np.ndarray
-) -> tuple[dict[str, float], Window, np.ndarray]:
-    """The shares of GIVEAWAYS, a window of the frame, and a 0..1 map of that window's parts.
-
-    `target` is (h, w) in the ground's frame, and `weights` are the timer's.
-    """
-    window = ground.window(target)
-    lab, inside = ground.lab[window], target[window]
+@torch.inference_mode()
+def giveaway(
+    background: BackgroundStats, target: torch.Tensor, head: RankHead, size: tuple[int, int]
+) -> Giveaway:
+    """`target` is (h, w) in the frame of one photo's `background`. `size` is that photo's."""
+    rows, columns = window = _window(target.cpu().numpy())
+    lab = background.lab[0, :, rows, columns].permute(1, 2, 0).cpu().numpy()
+    inside = target[window].cpu().numpy()
     covered = inside > 0
-    hidden = _filled(lab, covered | (ground.targets[window] > 0))
+    hidden = _filled(lab, covered | (background.hidden[0][window] > 0).cpu().numpy())
     difference = (lab - hidden) * covered[..., None]
+    down, across = np.divide(size, target.shape).tolist()
+    box = (columns.start * across, rows.start * down, columns.stop * across, rows.stop * down)
 
-    def ease(change: np.ndarray) -> float:
-        cues = ground.cues(target, window, (lab + change).astype(np.float32))
-        return float(cues @ weights[: len(IMAGE_CUES)])
+    def ease(changes: list[np.ndarray]) -> list[float]:
+        copies = torch.from_numpy(lab + np.stack(changes)).to(target).permute(0, 3, 1, 2)
+        image, free = (
+            torch.arange(len(copies), device=target.device),
+            background.free[..., rows, columns],
+        )
+        cues = background.cues(
+            copies.contiguous(), free, target[window].expand(len(copies), -1, -1), image
+        )
+        return (cues @ head.state_dict()["ease.weight"][0, : len(IMAGE_CUES)]).tolist()
 
     depth = distance_transform_edt(covered)
     core = np.clip((depth - _EDGE) / 2, 0, 1) if depth.max() > _EDGE + 2 else depth / depth.max()
     core = core[..., None].astype(np.float32)
     tint = np.tensordot(core[..., 0], difference, 2) / core.sum() * inside[..., None]
     layers = (tint, (difference - tint) * (1 - core), (difference - tint) * core)
-    eases = {
-        shown: ease(-sum((x for x, on in zip(layers, shown, strict=True) if not on), 0 * lab))
-        for shown in product((False, True), repeat=3)
-    }
+    choices = list(product((False, True), repeat=3))
+    removed = [-np.tensordot(np.logical_not(shown), layers, 1) for shown in choices]
+    eases = dict(zip(choices, ease(removed), strict=True))
     # Shapley values: what each layer adds, over every order in which they could be put back.
     gains = np.zeros(3)
     for order in permutations(range(3)):
@@ -50,16 +59,29 @@ def giveaways(
         gains[list(order)] += np.diff(steps) / 6
     gains = gains.clip(0)
     if gains.sum() < _NOTHING:
-        return dict.fromkeys(GIVEAWAYS, 0.0), window, np.zeros_like(inside)
+        return Giveaway(dict.fromkeys(GIVEAWAYS, 0.0), box, np.zeros_like(inside))
 
     parts = np.zeros_like(inside)
-    for part in _parts(covered):
-        if (area := (part * inside).sum()) > 0.1 * part.sum():
-            gain = eases[True, True, True] - ease(-difference * np.minimum(2 * part, 1)[..., None])
-            parts += part * max(gain, 0) / (area + 0.5 * part.sum())
+    bumps = [part for part in _parts(covered) if (part * inside).sum() > 0.1 * part.sum()]
+    without = (
+        ease([-difference * np.minimum(2 * part, 1)[..., None] for part in bumps]) if bumps else []
+    )
+    for part, left in zip(bumps, without, strict=True):
+        parts += part * max(eases[True, True, True] - left, 0) / (part * (inside + 0.5)).sum()
     parts *= inside
     shares = dict(zip(GIVEAWAYS, (gains / gains.sum()).tolist(), strict=True))
-    return shares, window, parts / (parts.max() or 1)
+    return Giveaway(shares, box, parts / (parts.max() or 1))
+
+
+def _window(target: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns that the cues of a target (h, w) read."""
+    x, y, width, height = cv2.boundingRect((target > 0).view(np.uint8))
+    rim = np.clip(np.sqrt(target.sum() / np.pi), 3, 32) + 12
+    rows, columns = (
+        slice(max(int(start - rim) // 4 * 4, 0), min(-(-int(start + length + rim) // 4) * 4, whole))
+        for start, length, whole in zip((y, x), (height, width), target.shape, strict=True)
+    )
+    return rows, columns
 
 
 def _filled(lab: np.ndarray, covered: np.ndarray) -> np.ndarray:

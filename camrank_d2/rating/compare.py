@@ -59,10 +59,11 @@ def compare(
             examples.append(Study.example(scene, masks[0]))
 
     names = [printable(name) for name, _ in photos]
-    study = Study([d.name for d in designs], names, examples, sizing, places, seed)
+    paths = [path for _, path in photos]
+    study = Study([d.name for d in designs], names, examples, sizing, places, seed, paths)
     inputs = [path for _, path in (*files, *photos)]
     with new_folder(output, overwrite, inputs, command="compare") as folder:
-        cuts, factors = timer.cuts.tolist(), timer.factors.tolist()
+        cuts, factors = timer.cuts_s, timer.factors.tolist()
         return write_comparison(
             folder, study, compare_times(times, seed), predictor.about, cuts, factors
         )

@@ -23,6 +23,7 @@ COLUMNS = (
     *("found", "score", "iou", "gabrat", "gabrat_a", "gabrat_b"),
     *("colour_distance", "luminance_distance", *(f"{kind}_share" for kind in GIVEAWAYS)),
     *("given_as", "area", "x0", "y0", "x1", "y1", "picture", "error"),
+    *("time_is_lower_bound", "outline_guessed"),
 )
 _SIDE = 240  # of each half of a picture
 _OVERVIEW_SIDE = 480
@@ -91,7 +92,9 @@ def write_ratings(
 def _alike(rated: Sequence[dict[str, Any]]) -> list[list[dict[str, Any]]]:
     """For each target on the page, the others there that it cannot be told apart from."""
     shown = rated[:_MOST_CARDS]
-    intervals = np.array([[row[key] for key in TIME_COLUMNS[1:]] for row in shown]).reshape(-1, 2)
+    intervals = np.array(
+        [[row[key] or np.inf for key in TIME_COLUMNS[1:]] for row in shown]
+    ).reshape(-1, 2)
     return [
         [
             other
@@ -129,6 +132,9 @@ def _fields(rating: Rating) -> dict[str, Any]:
     numbers |= {f"{kind}_share": share for kind, share in rating.giveaway.shares.items()}
     numbers |= zip(("x0", "y0", "x1", "y1"), map(int, rating.box), strict=True)
     numbers |= {"rank": rating.rank, "area": rle.area(rating.segmentation), "found": rating.found}
+    numbers |= {key: getattr(rating, key) for key in ("time_is_lower_bound", "outline_guessed")}
+    if rating.time_is_lower_bound:
+        numbers["search_time_high_s"] = None
     return {k: round(v, 4) if isinstance(v, float) else v for k, v in numbers.items()}
 
 

@@ -73,7 +73,7 @@ def pair_rois(
 
 
 def read_rois(
-    file: Path, photo: Path, frame: RoiFrame | None = "stored"
+    file: Path, photo: Path, frame: RoiFrame | None = None
 ) -> list[tuple[str, rle.Rle | None, str | None]]:
     """Each region's name, and its outline on the upright photo or else its fault.
 

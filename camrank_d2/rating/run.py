@@ -44,7 +44,7 @@ def rate_photos(
         from .rate import rate  # torch takes seconds
 
         predictor = load()
-        cuts = predictor.search_time_head.cuts.tolist()
+        cuts = predictor.search_time_head.cuts_s
 
         def rated() -> Iterator[RatedPhoto]:
             for one in track(photos, "Rating"):

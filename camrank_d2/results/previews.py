@@ -19,7 +19,7 @@ from ..visualization.drawing import RAMPS, resize, shrink
 PREVIEWS = "preview"
 LAYERS = "layers"
 LEAST_SCORE = 0.1  # the report's slider goes down to this
-_DOUBTFUL = 0.3  # an empty photo with this doubt is likely to be looked into
+DOUBTFUL = 0.3  # an empty photo with this doubt is likely to be looked into
 _FOUND_SIDE, _EMPTY_SIDE, _MAP_SIDE = 2048, 960, 384
 _EMPTY_BYTES = 72_000  # most photos of a survey are empty, so these decide its size
 _LEVELS = 24  # of each layer's colours
@@ -49,7 +49,7 @@ def pictures(
     if maps:
         files[LAYERS, ".png"], shown["layers"] = _layers(maps), list(maps)
     is_marked = outlines or (outputs.instances is None and shown.get("mask"))
-    if is_marked or (outputs.doubt or 0) >= _DOUBTFUL:
+    if is_marked or (outputs.doubt or 0) >= DOUBTFUL:
         preview = jpeg(shrink(photo, _FOUND_SIDE), 80)
     else:
         preview = _small_jpeg(photo, _EMPTY_BYTES - sum(map(len, files.values())))

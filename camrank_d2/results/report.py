@@ -16,7 +16,7 @@ from ..io.predictions import PredictionFolder
 from ..metrics.catalogue import COUNTS
 from ..visualization.drawing import RAMPS, UNRANKED, rank_colours
 from ..visualization.pages import REPORT, css, write_page
-from .previews import LEAST_SCORE
+from .previews import DOUBTFUL, LEAST_SCORE
 from .report_rows import Fields, describe, describe_unread, layers_of
 
 _CHUNK = 200  # photos whose outlines the page parses at once
@@ -109,6 +109,7 @@ def page_context(
             "since": decisions.actions,
             "longestLabel": LONGEST_LABEL,
             "chunk": _CHUNK,
+            "doubtful": DOUBTFUL,
             "threshold": about.score_threshold,
             "ranks": [{"name": name, "colour": css(colour)} for name, colour in ranks],
             "values": [

@@ -1,8 +1,10 @@
 """A photo as the page's scripts read it: a row to filter and sort by, and details to draw from."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 from urllib.parse import quote
@@ -39,6 +41,8 @@ def describe(
         status=None if looked else entry.status,
         checked=checked or None,
         doubt=_round(entry.doubt, 4),
+        unseen=_round(without_faint(entry).unseen_risk, 4),
+        full=entry.at_limit or None,
         taken=entry.taken_at,
         values={key: round(value, 6) for key, value in values.items()} or None,
         objects=[_object(*pair, checked) for pair in zip_longest(objects, entry.recurring)]
@@ -58,6 +62,15 @@ def describe(
         objects=[_drawn(found, traced.get(id(found.instance))) for found in objects] or None,
     )
     return row, details
+
+
+def without_faint(entry: Entry) -> Entry:
+    """Candidates below the slider's reach go, and their risk joins that of an unseen animal."""
+    shown, risk = shown_candidates(entry.candidates), entry.unseen_risk
+    if risk is not None:
+        faint = (found.risks[1] for found in entry.candidates[len(shown) :] if found.risks)
+        risk = 1 - math.prod(1 - each for each in (risk, *faint))
+    return replace(entry, candidates=tuple(shown), unseen_risk=risk)
 
 
 def describe_unread(omitted: Omitted, path: str) -> tuple[Fields, Fields]:
@@ -83,6 +96,7 @@ def _object(found: Judged, group: int | None, checked: bool) -> Fields:
         rank=instance.rank,
         expected=_round(instance.expected_rank, 3),
         time=_round(instance.search_time_s, 2),
+        risks=instance.risks and [round(risk, 4) for risk in instance.risks],
         verdict=found.verdict or None,
         label=found.label or None,
         group=group,

@@ -19,10 +19,9 @@ from typing import Any
 from ..errors import CamrankError
 from ..io.entries import Entry, Json, from_json, in_order, to_json
 from ..media.fingerprints import file_hash
-from ..utils.folders import not_ours, remove
+from ..utils.folders import STORE, not_ours, remove
 from .previews import picture_names, write_pictures
 
-STORE = ".camrank-survey.sqlite"
 _VERSION = 1
 # With an exclusive lock, the write-ahead log needs no shared memory, so network disks work.
 _OPEN = """

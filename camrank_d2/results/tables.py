@@ -113,6 +113,8 @@ def _photo_row(photo: Photo) -> Json:
         row["recurring_objects"] = sum(bool(n) and each.verdict != REJECTED for n, each in groups)
     elif status == SKIPPED:
         row["note"] = "neither objects nor a mask were predicted"
+    if entry.at_limit:
+        row["note"] = "it reached TEST.DETECTIONS_PER_IMAGE, and may hold more animals"
     return row
 
 

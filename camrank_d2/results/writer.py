@@ -102,6 +102,8 @@ class PredictionWriter:
             outputs.instances or (),
             outputs.candidates,
             doubt=None if outputs.doubt is None else float(outputs.doubt),
+            unseen_risk=outputs.unseen_risk,
+            at_limit=outputs.at_limit,
             mask_share=None if mask is None else np.count_nonzero(mask > 0.5) / mask.size,
             mean_uncertainty=None if uncertainty is None else float(uncertainty.mean(dtype=float)),
             shown=shown,

@@ -33,6 +33,8 @@ class Instance:
     rank_probs: tuple[float, ...] | None = None  # of ranks 1..K, given an object; sums to 1
     search_time_s: float | None = None  # how long people take to find it
     search_time_interval_s: tuple[float, float] | None = None  # holds 80% of true times
+    # The chance that it makes the photo's answer wrong, if it is reported and if it is not.
+    risks: tuple[float, float] | None = None
 
     @property
     def mask(self) -> np.ndarray:
@@ -63,7 +65,9 @@ class Prediction:
     instances: tuple[Instance, ...] | None = None  # at or above the score threshold, best first
     candidates: tuple[Instance, ...] = ()  # below the threshold; average precision needs them
     rank_names: tuple[str, ...] = ()  # of ranks 1..K; empty when ranks were not trained
-    doubt: float | None = None  # 0..1: how likely it is that an object is missed, or is none
+    doubt: float | None = None  # 0..1: the probability of a miss or a false object
+    unseen_risk: float | None = None  # the part of it that is for an animal with no candidate
+    at_limit: bool = False  # it has TEST.DETECTIONS_PER_IMAGE candidates, so more may be lost
     rank_image: np.ndarray | None = None  # (H, W) ranks that another tool gave without instances
 
     @property

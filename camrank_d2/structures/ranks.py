@@ -1,5 +1,7 @@
 """The rank scale: 0 is background, 1 the hardest to spot, K the easiest."""
 
+from collections.abc import Sequence
+
 from ..errors import CamrankError
 
 BACKGROUND = 0
@@ -15,14 +17,16 @@ def rank_names(num_ranks: int) -> tuple[str, ...]:
     return ("hardest", *inner, "easiest")[:num_ranks]
 
 
-def similarity_prior(num_ranks: int, given: list | None = None) -> list[list[float]]:
+def similarity_prior(
+    num_ranks: int, given: Sequence[Sequence[float]] | None = None
+) -> Sequence[Sequence[float]]:
     """LSR's S_p, (K+1, K+1), indexed [predicted, true]: `given`, or else our own.
 
     Ours holds the one published entry, S_p(2, 0) = 0.4. It is symmetric, so the paper's two
     index orders agree, and its diagonal is not zero, so right answers keep sharpening.
     """
     ranks = range(num_ranks + 1)
-    sides = [len(row) if isinstance(row, list | tuple) else 0 for row in given or ()]
+    sides = [len(row) if isinstance(row, Sequence) else 0 for row in given or ()]
     side = len(ranks)
     if given and sides != [side] * side:
         raise CamrankError(f"MODEL.RANKING.PRIOR must be {side} x {side}: background and each rank")

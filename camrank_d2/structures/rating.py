@@ -25,6 +25,8 @@ class Rating(Instance):
     """With an `error`, nothing was measured. `score` is the detector's, or 0 if it saw nothing."""
 
     error: str | None = None
+    outline_guessed: bool = False  # nothing was seen in its box, so it is the box's ellipse
+    time_is_lower_bound: bool = False  # it is the time limit of the model's study
     found: bool | None = None  # whether `predict` gives an instance with an IoU of FOUND_IOU
     iou: float | None = None  # of the nearest of those instances
     gabrat: tuple[float | None, ...] = (None, None, None)  # of CIELAB's L, a and b

@@ -2,13 +2,14 @@
 
 import errno
 import hashlib
+import os
 import shutil
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ import cv2
 from detectron2.utils import comm
 
 from ..errors import CamrankError
+from ..inference import in_batches
 from ..io.entries import NOT_REACHED, SKIPPED, Omitted
 from ..io.sequences import SEQUENCE_GAP_S
 from ..modeling.postprocessing import Output
@@ -132,14 +134,20 @@ def _run(
     finished: set[str] = set()
     space = _Space(writer, files)
 
-    def look(shot: Shot | Omitted) -> tuple[Shot, Output] | Omitted:
-        if isinstance(shot, Omitted):
-            return shot
+    def predict(shots: list[Shot | Omitted]) -> list[tuple[Shot, Output] | Omitted]:
+        read = [shot for shot in shots if isinstance(shot, Shot)]
+        unread = [shot for shot in shots if isinstance(shot, Omitted)]
         try:
-            pixels = load(shot, predictor.enough_pixels)
-            return shot._replace(pixels=shrink(pixels, _PREVIEW_SIDE)), predictor.look(pixels)
+            photos = [*map(load, read)]
+            previews = (
+                s._replace(pixels=shrink(p, _PREVIEW_SIDE))
+                for s, p in zip(read, photos, strict=True)
+            )
+            return [*zip(previews, predictor.run(photos), strict=True), *unread]
         except Exception as error:
-            return _this_photos(shot, error)
+            if len(read) == 1:
+                return [_this_photos(read[0], error), *unread]
+        return [job for shot in shots for job in predict([shot])]  # to find the one at fault
 
     def write(job: tuple[Shot, Output] | Omitted) -> None:
         if not isinstance(job, Omitted):
@@ -156,20 +164,24 @@ def _run(
                 job = _this_photos(job[0], error)
         failed.setdefault(job.file_name, job)
 
-    # A GPU leaves the cores free for decoding and encoding.
-    threads = 1 if predictor.model.device.type == "cpu" else 4
+    # A GPU leaves the cores free for decoding and encoding. A processor gains nothing from
+    # batches, and a stopped run loses the one in hand.
+    on_gpu = predictor.model.device.type != "cpu"
+    threads, size = (min(os.cpu_count() or 1, 8), predictor.batch_size) if on_gpu else (1, 1)
     shown = track(files, "Predicting") if comm.is_main_process() else files
-    jobs = reads(shown, predictor.enough_pixels, frames_per_second)
     try:
-        with (
-            closing(_ahead(lambda job: job(), jobs, threads)) as shots,
-            closing(_ahead(write, map(look, shots), threads)) as writes,
-        ):
+        with closing(
+            _ahead(lambda job: job(), reads(shown, frames_per_second), threads, size)
+        ) as shots:
+            sized = ((s, s.height * s.width if isinstance(s, Shot) else 0) for s in shots)
+            jobs = chain.from_iterable(map(predict, in_batches(sized, size)))
+            writes = _ahead(write, jobs, threads, size)
             try:
                 for _ in writes:
                     space.check()
             finally:
                 hold_on()
+                writes.close()
     except KeyboardInterrupt:
         share.interrupted = True
     except OSError as error:
@@ -252,12 +264,12 @@ def _file_bytes(file: Input) -> int:
 
 
 def _ahead(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, count: int
 ) -> Generator[Result, None, None]:
-    """`map` in other threads, each of them one item ahead."""
+    """`map` in other threads, `count` items ahead."""
     items = iter(items)
     with ThreadPoolExecutor(threads) as pool:
-        pending = deque(pool.submit(work, item) for item in islice(items, threads))
+        pending = deque(pool.submit(work, item) for item in islice(items, count))
         for item in items:
             pending.append(pool.submit(work, item))
             yield pending.popleft().result()

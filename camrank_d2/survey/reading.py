@@ -24,17 +24,17 @@ class Shot(NamedTuple):
     file: Input
     height: int
     width: int
-    pixels: np.ndarray | None  # (h, w, 3) uint8 RGB, maybe reduced; None until `load`
+    pixels: np.ndarray | None  # (h, w, 3) uint8 RGB; None until `load`
     facts: dict[str, Any]  # fields of `Entry`
 
 
 def reads(
-    files: Iterable[Input], enough_pixels: int | None, frames_per_second: float
+    files: Iterable[Input], frames_per_second: float
 ) -> Iterator[Callable[[], Shot | Omitted]]:
     """A job for each photo and frame, which any thread may run. Videos are decoded on the way."""
     for file in files:
         if not is_video(file.source):
-            yield partial(_photo, file, enough_pixels)
+            yield partial(_photo, file)
             continue
         try:
             known = identify(Path(file.source))
@@ -45,8 +45,8 @@ def reads(
             yield partial(failure, file, error)
 
 
-def load(shot: Shot, enough_pixels: int | None) -> np.ndarray:
-    return read_photo(Path(shot.file.source), enough_pixels) if shot.pixels is None else shot.pixels
+def load(shot: Shot) -> np.ndarray:
+    return read_photo(Path(shot.file.source)) if shot.pixels is None else shot.pixels
 
 
 def failure(file: Input, error: Exception) -> Omitted:
@@ -57,13 +57,13 @@ def failure(file: Input, error: Exception) -> Omitted:
     return file.omitted(FAILED, f"{file.source} does not fit in the free memory; scale it down")
 
 
-def _photo(file: Input, enough_pixels: int | None) -> Shot | Omitted:
+def _photo(file: Input) -> Shot | Omitted:
     path = Path(file.source)
     try:
         facts = identify(path) | {"last_of": 1}
         height, width = image_size(path)
         shot = Shot(file, height, width, None, facts | exif.of_photo(path))
-        return shot if height * width > _HUGE else shot._replace(pixels=load(shot, enough_pixels))
+        return shot if height * width > _HUGE else shot._replace(pixels=load(shot))
     except (CamrankError, OSError, MemoryError) as error:
         return failure(file, error)
 

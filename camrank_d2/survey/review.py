@@ -29,9 +29,9 @@ from ..io.originals import Originals
 from ..io.predictions import PredictionFolder
 from ..media.photos import fold
 from ..media.videos import read_pixels
-from ..results.previews import LAYERS, PREVIEWS, preview_photo, shown_candidates
+from ..results.previews import LAYERS, PREVIEWS, preview_photo
 from ..results.report import page_context, path_shortener, write_report
-from ..results.report_rows import Fields, describe, objects_of
+from ..results.report_rows import Fields, describe, objects_of, without_faint
 from ..results.store import STORE, Store
 from ..results.tables import write_tables
 from ..structures import rle
@@ -41,20 +41,24 @@ from ..visualization.pages import REPORT, render
 # An (H, W, 3) uint8 RGB photo and a box x0, y0, x1, y1, to an (H, W) bool mask and whether that is
 # only a guess.
 Outliner = Callable[[np.ndarray, Sequence[float]], tuple[np.ndarray, bool]]
+Ranker = Callable[[np.ndarray, np.ndarray], dict[str, Any]]  # a mask's fields of `Instance`
 
 
 class Review:
     """Photos are known by their place in the folder. One thread at a time may make decisions."""
 
-    def __init__(self, root: Path, outliner: Outliner, images: Path | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        outliner: Outliner,
+        images: Path | None = None,
+        ranker: Ranker | None = None,
+    ) -> None:
         self.folder = PredictionFolder(root)
         self.decisions = Decisions(root)
-        self._outliner = outliner
+        self._outliner, self._ranker = outliner, ranker
         self._originals = Originals(self.folder, images)
-        self.entries = [
-            replace(entry, candidates=tuple(shown_candidates(entry.candidates)))
-            for entry in self.folder
-        ]
+        self.entries = [without_faint(entry) for entry in self.folder]
         self._copies: dict[str, list[int]] = defaultdict(list)
         for number, entry in enumerate(self.entries):
             self._copies[key_of(entry)].append(number)
@@ -196,6 +200,9 @@ class Review:
         if not width:
             raise CamrankError("Nothing could be outlined in that box. Try a larger one.")
         instance = Instance(segmentation, (x, y, x + width, y + height), 1.0)
+        ranked = replace(instance, **self._ranker(photo, mask)) if self._ranker else instance
+        if len(ranked.rank_probs or ()) == len(self.folder.about.rank_names):  # on the same scale
+            instance = ranked
         return Judged(instance, ADDED, guessed=bool(guessed))
 
     def _add(self, decisions: Sequence[Decision], request: Mapping[str, Any]) -> None:

@@ -18,7 +18,8 @@ import portalocker
 from ..errors import CamrankError
 
 MANIFEST = ".camrank-files.json"  # {"command": ..., "files": [...]}
-JOURNAL = ".camrank-journal"  # files whose lines start with a photo's files, as JSON, and a tab
+STORE = ".camrank-survey.sqlite"  # see results/store.py
+JOURNAL = ".camrank-journal"  # of 0.2.0: files whose lines start with a photo's files, and a tab
 SETTINGS = f"{JOURNAL}/settings.json"  # of a run that can be resumed
 LOCK = ".camrank-lock"
 DECISIONS = "decisions.jsonl"  # a person's work, which no command removes
@@ -126,10 +127,9 @@ def check_folder(
     if maker in (PREDICT, EVALUATE):
         require_ours(path, PREDICTION_TABLES)
     if not overwrite:
-        more = ", or --resume to continue them" if (path / SETTINGS).is_file() else ""
         raise CamrankError(
             f"{path} holds earlier results; choose another folder, "
-            f"or pass --overwrite to replace them{more}"
+            "or pass --overwrite to replace them"
         )
     return earlier
 
@@ -243,7 +243,7 @@ def _result(root: Path) -> tuple[str | None, set[str]]:
     if command is None and _has_predictions(root):  # copied without its hidden files
         command = PREDICT
     if command in (PREDICT, EVALUATE):
-        files |= {*PREDICTION_TABLES, *_photos_files(root)}
+        files |= {*PREDICTION_TABLES, STORE, f"{STORE}-wal", *_photos_files(root)}
     return command, files - {DECISIONS}
 
 
@@ -269,14 +269,14 @@ def _photos_files(root: Path) -> Iterator[str]:
                     yield from json.loads(line.partition(b"\t")[0])
     if journals:
         return
-    maps = ["mask", "fixation", "uncertainty", "rank"]
+    maps = ["mask", "fixation", "uncertainty", "rank", "layers"]
     try:
         images = json.loads((root / "prediction.json").read_bytes())["images"]
         written = {
             image["name"]: [*image["outputs"], *["layers"] * ("shown" in image)] for image in images
         }
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        # Version 0.1.0, interrupted: it wrote a photo's preview after its maps.
+        # An interrupted evaluation, or run of 0.1.0: each photo has a preview.
         previews = (root / "preview").rglob("*.jpg")
         written = {file.relative_to(root / "preview").as_posix()[:-4]: maps for file in previews}
     for name, kinds in written.items():

@@ -6,6 +6,8 @@ MODEL:
     HARD_NEGATIVE_WEIGHT: 1.0
   RANKING:
     SCORE_THRESHOLD: 0.65 # chosen on the validation sets
+    SPLIT_REACH: 0.2 # these two as the migration sets them
+    SPLIT_PAIRS: False
 INPUT:
   SIZE_TEST: 448
   CLOSE_UP_SIZE: 256

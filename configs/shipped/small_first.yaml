@@ -1,9 +1,6 @@
 # The first stage of the shipped model `small`: large animals, and where the eye lands.
 # CAMO teaches what a camouflaged object is. OSIE's everyday objects teach only gaze and rank.
 _BASE_: ../camrank_dinov2_s.yaml
-MODEL:
-  RANKING:
-    SCORE_THRESHOLD: 0.5 # stricter, since most real photos hide nothing
 INPUT:
   EMPTY_CROP_PROB: 0.15
   PAIR_PROB: 0.07

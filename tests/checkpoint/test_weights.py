@@ -53,7 +53,7 @@ def test_a_pickle_cannot_run_code(tmp_path, suffix):
         ({"unet.head.bias": torch.zeros(2)}, {}, r"unet.head.bias is \(2,\), not \(1,\)"),
         ({"extra": torch.zeros(2)}, {}, "extra has no place"),
         ({"unet.head.bias": torch.tensor([torch.nan])}, {}, "not finite: unet.head.bias"),
-        ({}, {"camrank_format": "2"}, "newer model format"),
+        ({}, {"camrank_format": "3"}, "newer model format"),
         ({}, {"camrank": "{"}, "damaged header"),
     ],
 )

@@ -40,7 +40,7 @@ def test_trains_every_parameter_and_predicts(scenes, file):
 
     with torch.no_grad():
         (result,) = model.eval()([{"image": batch[0]["image"], "height": 50, "width": 70}])
-    assert set(result) == model.output_names
+    assert set(result) - {"doubt", "doubt_cues", "unseen_risk", "at_limit"} == model.output_names
     for name in model.output_names - {"instances"}:
         assert result[name].shape == (50, 70) and 0 <= result[name].min() <= result[name].max() <= 1
     if model.ranking is not None:

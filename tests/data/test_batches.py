@@ -79,10 +79,10 @@ def test_an_empty_crop_teaches_absence_and_no_gaze(white_shape):
 
 @given(st.integers(0, 10_000))
 @settings(max_examples=20, deadline=None, derandomize=True)
-def test_a_close_up_keeps_its_labels_aligned_and_trains_the_mask_alone(white_shape, epoch):
+def test_a_close_up_keeps_its_labels_aligned_and_trains_no_gaze(white_shape, epoch):
     mapper = CamRankMapper(config("unused", "INPUT.COLOR_JITTER", 0), examples=[white_shape])
     item = mapper[Draw(0, epoch, 64, close_up=True)]
-    assert item["supervises"] == {"mask", "uncertainty"}
+    assert item["supervises"] == {"mask", "uncertainty", "instances"}
     assert ((item["image"][0] > 127) != (item["mask"] > 127)).float().mean() < 0.03
 
 
@@ -107,7 +107,10 @@ def test_a_binary_mask_is_not_taken_for_instances(scenes, white_shape, tmp_path)
     folder = relabelled(scenes, tmp_path / "masks", lambda s: masked if s.id == 1 else None)
     cfg = config(scenes, "DATASETS.TRAIN", [str(folder), str(scenes)])
     first, second, *_ = plan_examples(cfg, open_sources(cfg, "TRAIN"))
-    assert first.supervises == {"mask", "uncertainty"} and "instances" in second.supervises
+    assert (
+        first.supervises == {"mask", "uncertainty", "instances"}
+        and "instances" in second.supervises
+    )
 
 
 def test_validation_is_carved_from_training_with_copies_on_one_side(scenes, tmp_path):

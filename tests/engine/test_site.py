@@ -42,7 +42,11 @@ def tokens(*vectors):
 
 
 def test_it_answers_for_what_it_saw_and_leaves_the_rest_to_the_general_decoder():
-    site, general, image = SiteDecoder(Constant(0.1), 2), Constant(0.9), torch.zeros(1, 3, 1, 1)
+    site, general, image = (
+        SiteDecoder(Constant(0.1), 2, (0.47, 0.62)),
+        Constant(0.9),
+        torch.zeros(1, 3, 1, 1),
+    )
     (own,) = site.train()(general, [tokens([5.0, 0.0])], image)
     assert own.sigmoid().item() == pytest.approx(0.1)
     cosines = torch.linspace(0, 1, 21).tolist()
@@ -55,7 +59,7 @@ def test_it_answers_for_what_it_saw_and_leaves_the_rest_to_the_general_decoder()
 
 def test_memory_is_a_fair_sample_of_all_steps_and_favours_objects():
     torch.manual_seed(0)
-    site, logits = SiteDecoder(Constant(0.5), 3), torch.full((1, 1, 10, 10), -20.0)
+    site, logits = SiteDecoder(Constant(0.5), 3, (0.47, 0.62)), torch.full((1, 1, 10, 10), -20.0)
     logits[..., :5, :] = 20
     for step in range(200):
         stage = torch.zeros(1, 3, 10, 10)
@@ -158,7 +162,7 @@ def test_the_model_predicts_exports_and_is_scored_with_its_site_decoder(scenes, 
         Predictor(run, device="cpu", backbone=trunks[0], precision="float32") for run in runs[1:]
     )
     assert new.outputs == old.outputs and (old(photo).mask != new(photo).mask).any()
-    assert export_onnx(new.model, new.about)[1][:2] == [0, 1]
+    assert b"site.decoder" in export_onnx(new.model, new.about)[0]
     again = ("MODEL.WEIGHTS", str(runs[2]), "OUTPUT_DIR", str(runs[2].with_name("scored")))
     assert run(config(scenes, *runs[0], *again, "DATASETS.TEST", str(scenes)), eval_only=True)
 

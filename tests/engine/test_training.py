@@ -38,7 +38,7 @@ class Killed(BaseException):
     pass
 
 
-def kill(*_):
+def kill(*_, **__):
     raise Killed
 
 
@@ -66,7 +66,7 @@ def test_a_run_leaves_its_files_and_logs_each_loss(trained):
     assert (trained / "last_checkpoint").read_text() == "model_final.pth"
     tags = EventAccumulator(str(trained)).Reload().Tags()
     assert {f"loss_{term}" for term in TERMS} <= set(tags["scalars"])
-    assert tags["images"] == ["prediction"]
+    assert tags["images"] == ["truth and prediction"]
     assert all(f"loss_{term}:" in (trained / "log.txt").read_text() for term in TERMS)
 
 
@@ -85,7 +85,9 @@ def test_backbone_heads_and_unet_have_their_own_rates(scenes):
         3: [model.unet],
     }
     for expected, modules in parts.items():
-        assert {rate[p] for module in modules for p in module.parameters()} == {expected}
+        assert {rate[p] for module in modules for p in module.parameters() if p.requires_grad} == {
+            expected
+        }
 
 
 def test_the_released_schedule_decays_once():
@@ -157,8 +159,10 @@ def test_the_best_model_survives_a_resume(scenes, tmp_path, monkeypatch):
         patch.setattr(trainer, "save_model", kill)  # between the checkpoint and the model
         train(scenes, tmp_path, *validated)
     train(scenes, tmp_path, *validated, resume=True)
-    best = torch.load(tmp_path / "model_0000001.pth", weights_only=True)["model"]
-    assert_same_weights(load_file(tmp_path / "model.safetensors"), best)
+    best = torch.load(tmp_path / "model_0000001.pth", weights_only=True)
+    fitted = best["trainer"]["best"]["fitted"]  # on the held-out photos
+    assert not torch.equal(fitted["doubt.elsewhere.bias"], best["model"]["doubt.elsewhere.bias"])
+    assert_same_weights(load_file(tmp_path / "model.safetensors"), best["model"] | fitted)
 
 
 def test_validation_score():

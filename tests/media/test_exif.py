@@ -1,4 +1,6 @@
+import os
 import struct
+from datetime import datetime
 
 import pytest
 from PIL import ExifTags, Image
@@ -26,7 +28,8 @@ def facts(path, parts, **tags):
     exif = Image.Exif()
     tags["MakerNote"] = bytes(note)
     exif[ExifTags.IFD.Exif] = {ExifTags.Base[name]: value for name, value in tags.items()}
-    found = of_photo(save(path, photo(), exif=exif))
+    os.utime(save(path, photo(), exif=exif), (0, datetime(2022, 1, 2, 3, 4, 5).timestamp()))
+    found = of_photo(path)
     return found["taken_at"], found["time_source"], found.get("camera")
 
 
@@ -36,6 +39,7 @@ def test_reconyx_keeps_time_and_serial_in_its_maker_note(tmp_path, model):
     assert found == ("2023-04-21 06:15:30", "maker_note", "RECONYX #H500X1")
 
 
-def test_the_exif_time_comes_first(tmp_path):
+def test_the_exif_time_comes_first_and_the_file_s_last(tmp_path):
     found = facts(tmp_path / "a.jpg", NOTES["HyperFire"], DateTimeOriginal="2020:05:06 07:08:09")
     assert found == ("2020-05-06 07:08:09", "exif", "RECONYX #H500X1")
+    assert facts(tmp_path / "a.jpg", {0: b"\x01\xf1"}) == ("2022-01-02 03:04:05", "file", None)

@@ -1,3 +1,5 @@
+import os
+from datetime import datetime
 from fractions import Fraction
 
 import av
@@ -214,6 +216,21 @@ def test_hdr_is_brought_to_standard_colours_with_its_highlights(tmp_path):
     green, bright, brighter = read_pixels(encode(tmp_path / "a.mov", [picture], **hlg), 0)[9, 9::32]
     assert green.tolist() == pytest.approx([60, 120, 50], abs=8)
     assert 200 < bright[1] < brighter[1] - 8
+
+
+@pytest.mark.parametrize(
+    ("stamp", "taken", "source"),
+    [
+        ("2021-03-04T05:06:07Z", "2021-03-04 05:06:08", "video"),
+        ("1970-01-01T00:00:01Z", "2022-01-02 03:04:06", "file"),
+        ("", "2022-01-02 03:04:06", "file"),
+    ],
+)
+def test_a_video_without_a_time_has_its_file_s(tmp_path, stamp, taken, source):
+    path = video(tmp_path / "a.mkv", STEPS[:11], tags=stamp and {"creation_time": stamp})
+    os.utime(path, (0, datetime(2022, 1, 2, 3, 4, 5).timestamp()))
+    facts = list(sample_frames(path, 1))[1].facts
+    assert (facts["taken_at"], facts["time_source"]) == (taken, source)
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.png", "a.webp", "deep.tif", "蟹 deep.tif"])

@@ -126,7 +126,7 @@ def test_reverse_attention_joins_the_two_decoders(scenes):
     nn.init.constant_(model.dense.fixation_decoder.head.bias, 50)
     seen = []
     model.dense.mask_decoder.register_forward_pre_hook(lambda _, given: seen.append(given[0][0]))
-    model.eval().infer(torch.rand(1, 3, 64, 64) * 255)
+    model.eval().predict(torch.rand(1, 3, 64, 64) * 255, model.output_names)
     assert seen[0].abs().max() < 1e-6
 
 
@@ -169,40 +169,19 @@ def test_sharpness_squares_the_masks_odds_and_changes_nothing_else(scenes):
     pixels = items(config(scenes))[0]["image"][None]
     models = (fresh_model(config(scenes, "MODEL.CAMOUFLAGE.SHARPNESS", s)) for s in (1.0, 2.0))
     with torch.no_grad():
-        (plain,), (sharp,) = (model.eval().infer(pixels) for model in models)
+        (plain,), (sharp,) = (model.eval().predict(pixels, model.output_names) for model in models)
     p = plain["mask"]
     assert torch.allclose(sharp["mask"], p**2 / (p**2 + (1 - p) ** 2), atol=1e-6)
     assert not torch.allclose(sharp["mask"], p, atol=1e-3)
     assert torch.equal(sharp["uncertainty"], plain["uncertainty"])
-    assert torch.equal(sharp["instances"].pred_masks, plain["instances"].pred_masks)
-
-
-def test_rescoring_weighs_each_score_by_the_dense_mask_and_sorts_again(scenes):
-    pixels, results = items(config(scenes))[0]["image"][None], []
-    for rescore in (False, True):
-        model = fresh_model(config(scenes, "MODEL.RANKING.RESCORE", rescore)).eval()
-        predict_background(model, -9)
-        ramp = torch.linspace(-6, 6, 64).expand(1, 1, 64, 64)
-        model.dense.mask_decoder.register_forward_hook(lambda *_, ramp=ramp: ramp)
-        model.ranking.roi_heads.mask_head.predictor.bias.data.fill_(9)
-        with torch.no_grad():
-            results += model.infer(pixels)
-    plain, rescored = (result["instances"] for result in results)
-    weighed = [
-        (float(score * results[0]["mask"][mask > 0.5].mean()), box.tolist())
-        for score, mask, box in zip(plain.scores, plain.pred_masks, plain.pred_boxes, strict=True)
-    ]
-    expected = sorted((pair for pair in weighed if pair[0] > 0.05), key=lambda pair: -pair[0])
-    assert 1 < len(expected) < len(weighed)
-    assert rescored.scores.tolist() == pytest.approx([score for score, _ in expected], abs=1e-5)
-    assert sorted(rescored.pred_boxes.tensor.tolist()) == sorted(box for _, box in expected)
+    assert torch.equal(sharp["instance_map"][0], plain["instance_map"][0])
 
 
 def test_outputs_that_nobody_asked_for_cost_nothing(joint):
     model, ran = joint[0].eval(), set()
     for name, module in model.named_modules():
         module.register_forward_hook(lambda *_, name=name: ran.add(name))
-    (raw,) = model.infer(torch.zeros(1, 3, 64, 64), ["fixation"])
+    (raw,) = model.predict(torch.zeros(1, 3, 64, 64), ["fixation"])
     assert parts(ran) == {"fixation_decoder"} and not any("fpn" in name for name in ran)
     assert list(raw) == ["fixation"]
 
@@ -212,12 +191,12 @@ def test_folding_and_batching_change_nothing(joint):
     model, batch = joint
     losses_of(model, batch)  # moves the running statistics off their start
     predict_background(model, -1)
-    model.ranking.roi_heads.mask_head.predictor.bias.fill_(9)  # empty instances are dropped
+    model.dense.mask_decoder.head.bias.fill_(3)  # instances are parts of the mask
     pixels = torch.stack([item["image"] for item in batch])
-    together = model.eval().infer(pixels)
+    together = model.eval().predict(pixels, model.output_names)
     fold_norms(model)
     for image, expected in zip(pixels, together, strict=True):
-        (alone,) = model.infer(image[None])
+        (alone,) = model.predict(image[None], model.output_names)
         for kind in ("mask", "fixation", "uncertainty"):
             torch.testing.assert_close(alone[kind], expected[kind], atol=1e-5, rtol=0)
         torch.testing.assert_close(alone["instances"].scores[0], expected["instances"].scores[0])

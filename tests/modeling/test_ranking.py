@@ -17,8 +17,8 @@ from support.tiny import (
     with_objects,
 )
 
-from camrank_d2.modeling.roi_heads.instance_masks import drop_covered, paste, sharpen
-from camrank_d2.modeling.roi_heads.rank_head import CueRankHead
+from camrank_d2.modeling.roi_heads.gaze_cues import gaze_cues
+from camrank_d2.modeling.roi_heads.instance_masks import covered, paste
 from camrank_d2.modeling.roi_heads.roi_heads import mask_gate, to_rank_order, true_ranks
 
 BOX = [10.0, 10.0, 40.0, 40.0]
@@ -47,6 +47,8 @@ def test_background_proposals_do_not_inherit_a_rank(heads):
 def test_the_gate_needs_an_object_and_a_predicted_rank():
     logits = torch.eye(4)[[0, 1, 3, 2, 0]]
     assert mask_gate(logits, torch.tensor([1, 3, 0, -1, 0])).tolist() == [0, 1, 0, 1, 0]
+    split = torch.tensor([[0.4, 0.2, 0.2, 0.2]] * 2).log()
+    assert mask_gate(split, torch.tensor([2, -1])).tolist() == [0, 1]
 
 
 def test_the_mask_loss_follows_the_gate(scenes):
@@ -61,18 +63,34 @@ def test_the_mask_loss_follows_the_gate(scenes):
     assert all(p.grad is not None for p in model.ranking.roi_heads.mask_head.parameters())
 
 
-def test_a_split_vote_gives_one_instance(heads):
+def test_without_the_gate_every_object_trains_the_mask_head(scenes):
+    cfg = config(scenes, "MODEL.RANKING.MASK_GATE", False)
+    predict_background(model := fresh_model(cfg), 9)
+    assert losses_of(model, with_objects(items(cfg))[:2])["loss_mask"] > 0
+
+
+def select(heads, boxes, logits, monkeypatch, deltas=None):
+    """What a stock R-CNN gets from the heads, if the box head says this."""
+    monkeypatch.setattr(
+        heads, "classify", lambda _: (logits, 0 * boxes if deltas is None else deltas)
+    )
+    monkeypatch.setattr(heads, "training", False)
+    features = {name: torch.zeros(1, 8, 8, 8) for name in heads.box_in_features}
+    return heads(None, features, [Instances((64, 64), proposal_boxes=Boxes(boxes))])[0][0]
+
+
+def test_a_split_vote_gives_one_instance(heads, monkeypatch):
     # Per-class NMS at 0.5 would return nothing here, and at 0.05 the object three times.
     logits = torch.tensor([[0.1, 0.3, 0.36, 0.24], [0.2, 0.5, 0.2, 0.1]]).log()
-    found = heads.select(torch.tensor([BOX, [11.0, 11, 41, 41]]), logits, (64, 64))
+    found = select(heads, torch.tensor([BOX, [11.0, 11, 41, 41]]), logits, monkeypatch)
     assert found.scores.tolist() == pytest.approx([0.9])
     assert found.rank_probs[0].tolist() == pytest.approx([1 / 3, 0.4, 4 / 15])
 
 
-def test_fields_stay_together_after_a_row_that_is_not_finite(heads):
-    boxes = torch.tensor([[float("nan"), 0, 5, 5], [0, 0, float("inf"), 9], BOX])
+def test_fields_stay_together_after_a_row_that_is_not_finite(heads, monkeypatch):
+    deltas = torch.tensor([[float("nan"), 0, 0, 0], [0, float("inf"), 0, 0], [0, 0, 0, 0]])
     logits = torch.tensor([[0.1, 0.8, 0.05, 0.05]] * 2 + [[0.2, 0.08, 0.08, 0.64]]).log()
-    found = heads.select(boxes, logits, (64, 64))
+    found = select(heads, torch.tensor([BOX] * 3), logits, monkeypatch, deltas)
     assert found.pred_boxes.tensor.tolist() == [BOX]
     assert found.rank_probs[0].tolist() == pytest.approx([0.1, 0.1, 0.8])
 
@@ -89,7 +107,8 @@ def test_pasting_agrees_with_detectron2(x, y, width, height):
 def test_a_part_of_a_better_instance_is_dropped():
     masks = torch.zeros(4, 16, 16)
     masks[0, :8, :8] = masks[1, :4, :4] = masks[2, 6:, 6:] = 1
-    assert drop_covered(masks).tolist() == [0, 2]
+    assert covered(masks, torch.zeros(4), 0.7).tolist() == [0, 1, 0, 1]
+    assert not covered(masks[:2], torch.arange(2), 0.7).any()  # in two photos
 
 
 def test_two_better_instances_are_not_counted_again_as_one():
@@ -97,19 +116,11 @@ def test_two_better_instances_are_not_counted_again_as_one():
     masks[0, :8, :6] = masks[1, :8, 8:14] = 1
     masks[2, :8, :14] = 1  # 3/7 of it in each
     masks[3, 4:, :14] = 1  # two thirds of it new
-    assert drop_covered(masks).tolist() == [0, 1, 3]
-
-
-def test_the_dense_mask_decides_edges_but_neither_adds_nor_erases_objects():
-    soft = torch.tensor([[[0.9, 0.9, 0.6, 0.3, 0.0]]])
-    assert (sharpen(soft, torch.tensor([[[1.0, 1, 0, 1, 1]]])) > 0.5).tolist() == [
-        [[1, 1, 0, 1, 0]]
-    ]
-    assert torch.equal(sharpen(soft, torch.zeros(1, 1, 5)), soft)
+    assert covered(masks, torch.zeros(4), 0.7).tolist() == [0, 0, 1, 0]
 
 
 def test_the_first_cue_is_the_share_of_fixation_in_the_box():
-    maps = torch.zeros(1, 5, 32, 32)
-    maps[0, 0, 10:14, 10:14], maps[0, 0, 26:30, 26:30] = 0.75, 0.25
-    cue = CueRankHead(1, 3).cues(maps, torch.tensor([[0.0, 32, 32, 64, 64]]))[0, 0]
+    image, fixation = torch.zeros(1, 3, 128, 128), torch.zeros(1, 1, 128, 128)
+    fixation[..., 40:56, 40:56], fixation[..., 104:120, 104:120] = 0.75, 0.25
+    cue = gaze_cues(image, fixation, None, image, torch.tensor([[0.0, 32, 32, 64, 64]]))[0, 0]
     assert torch.exp(2 * (cue - 1.5)) == pytest.approx(0.75, abs=0.01)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from camrank_d2.modeling.dense_heads.tokens import _compare
-from camrank_d2.modeling.roi_heads.rank_head import TokenRankHead, describe_scene
+from camrank_d2.modeling.roi_heads.gaze_cues import gaze_cues
+from camrank_d2.modeling.roi_heads.rank_head import RankHead
 
 
 def two_kinds(animal):
@@ -29,23 +30,21 @@ def test_kin_vote_for_a_part_that_the_draft_missed():
 def test_fixation_counts_on_the_object_and_not_in_its_box_corner():
     animal = torch.zeros(16, 16, dtype=torch.bool)
     animal[4:12, 6:10] = animal[6:10, 4:12] = True  # a cross, in a box of 8 x 8 tokens
-    head = TokenRankHead(2, 3)
-    seen = []
-    head.from_cues.register_forward_hook(lambda _, cues, __: seen.append(cues[0][0]))
 
     def share(row, column):
         """The outline's share of the fixation on that token and on one far away."""
         fixation = torch.zeros(1, 1, 256, 256)
         fixation[..., 16 * row : 16 * row + 16, 16 * column : 16 * column + 16] = 1
         fixation[..., :16, :16] = 1
-        scene = describe_scene(torch.zeros(1, 3, 256, 256), fixation, None, two_kinds(animal))
-        head(scene, [torch.tensor([[64.0, 64, 192, 192]])])
-        return float((seen[-1][17].detach() + 1) / 4) ** 2
+        image, box = torch.zeros(1, 3, 256, 256), torch.tensor([[0.0, 64, 64, 192, 192]])
+        return float((gaze_cues(image, fixation, None, two_kinds(animal), box)[0, 17] + 1) / 4) ** 2
 
     assert share(7, 7) == pytest.approx(0.5, abs=0.01)
     assert share(4, 4) < 0.01
 
 
 def test_no_box_gives_no_rank():
-    scene = describe_scene(torch.zeros(1, 3, 64, 64), None, None, torch.ones(1, 2, 4, 4))
-    assert TokenRankHead(2, 3)(scene, [torch.zeros(0, 4)]).shape == (0, 3)
+    cues = gaze_cues(
+        torch.zeros(1, 3, 64, 64), None, None, torch.ones(1, 2, 4, 4), torch.zeros(0, 5)
+    )
+    assert RankHead(3, False, 2)(cues).logits.shape == (0, 3)

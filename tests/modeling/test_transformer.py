@@ -22,7 +22,6 @@ from support.tiny import transformer_settings as settings
 
 from camrank_d2 import Predictor
 from camrank_d2.errors import CamrankError
-from camrank_d2.export import export_onnx
 from camrank_d2.modeling import TimmPyramid
 from camrank_d2.modeling.backbones.feature_cache import FeatureCache
 from camrank_d2.modeling.backbones.pretrained import load_pretrained
@@ -69,12 +68,6 @@ def test_the_draft_learns_from_the_images_that_teach_masks(scenes, trunks, tmp_p
     assert layers == {"mix", "draft_head"}
     assert draft_loss(gaze_only | {"mask": second["mask"]}, first)[1] == loss
     assert draft_loss(gaze_only, first | {"mask": second["mask"]})[1] != loss
-
-
-def test_it_exports_with_its_backbone(scenes, trunks, tmp_path):
-    run = train(scenes, tmp_path / "run", *settings(trunks[0], tmp_path / "cache"))
-    predictor = Predictor(run, device="cpu", backbone=trunks[0], precision="float32")
-    assert export_onnx(predictor.model, predictor.about)[1][:2] == [0, 1]
 
 
 @pytest.mark.parametrize(("amx", "fused"), [(False, False), (True, True)])

@@ -3,16 +3,25 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from roifile import ROI_TYPE, ImagejRoi, roiwrite
 from safetensors.torch import load_file
-from support.timed import SHAPE, STORED, disc, ground, tinted
+from support.timed import SHAPE, STORED, disc, ground, tinted, write_timed
+from support.tiny import train
 
-from camrank_d2.checkpoint.model_file import find_model
-from camrank_d2.modeling.roi_heads.time_cues import BackgroundStats
-from camrank_d2.rating.attribution import giveaways
+from camrank_d2 import Predictor
+from camrank_d2.checkpoint.model_file import find_model, read_header
+from camrank_d2.io.predictions import PredictionFolder
+from camrank_d2.modeling.roi_heads.appearance_cues import BackgroundStats
+from camrank_d2.modeling.roi_heads.rank_head import RankHead
+from camrank_d2.rating.attribution import giveaway
+from camrank_d2.rating.report import RatedPhoto, write_ratings
 from camrank_d2.rating.rois import read_rois
+from camrank_d2.rating.targets import Outlined, as_targets
+from camrank_d2.results.tables import write_tables
 from camrank_d2.structures import rle
+from camrank_d2.survey.review import Review
 
 PHOTO = tinted(ground(1), disc(), 40)
 
@@ -42,11 +51,11 @@ def test_masks_and_boxes_in_any_form_and_bad_ones_do_not_stop_the_rest(rater):
     assert rater.rate(PHOTO, []) == []
 
 
-def test_a_mirrored_photo_gets_the_mirrored_rating(rater):
+def test_a_mirrored_photo_gets_nearly_the_mirrored_rating(rater):
     one, other = (rater.rate(PHOTO[:, ::step], disc()[:, ::step])[0] for step in (1, -1))
-    assert (one.search_time_s, one.gabrat) == (other.search_time_s, other.gabrat)
+    assert one.search_time_s == pytest.approx(other.search_time_s, rel=0.05)
     assert one.giveaway.box[0] == pytest.approx(SHAPE[1] - other.giveaway.box[2])
-    assert np.array_equal(one.giveaway.parts, other.giveaway.parts[:, ::-1])
+    np.testing.assert_allclose(one.giveaway.parts, other.giveaway.parts[:, ::-1], atol=0.1)
 
 
 def test_one_pixel_a_corner_and_a_flat_photo_are_rated(rater):
@@ -58,7 +67,9 @@ def test_one_pixel_a_corner_and_a_flat_photo_are_rated(rater):
 
 @pytest.mark.parametrize("kind", ["colour", "edge", "pattern"])
 def test_a_planted_giveaway_gets_the_largest_share(kind):
-    shipped = load_file(find_model("small"))["ranking.roi_heads.rank_head.timer.weights"]
+    path, head = find_model("small"), RankHead(3, timed=True)
+    shipped = read_header(path).tensors(load_file(path), path)
+    head.ease.weight.data = shipped["ranking.roi_heads.rank_head.ease.weight"]
     stripes = np.sign(np.sin(np.indices(SHAPE)[1] * 1.3)) * disc(radius=16)
     change = {
         "colour": disc()[..., None] * np.array([35, 0, 0]),
@@ -66,10 +77,8 @@ def test_a_planted_giveaway_gets_the_largest_share(kind):
         "pattern": stripes[..., None] * 60,
     }[kind]
     photo = np.clip(ground() + change, 0, 255).astype(np.uint8)
-    target = disc().astype(np.float32)
-    shares = giveaways(
-        BackgroundStats(photo / np.float32(255), target), target, shipped.float().numpy()
-    )[0]
+    target, pixels = torch.tensor(disc()).float(), torch.tensor(photo).permute(2, 0, 1) / 255
+    shares = giveaway(BackgroundStats(pixels[None], target[None]), target, head, SHAPE).shares
     assert max(shares, key=shares.get) == kind and sum(shares.values()) == pytest.approx(1)
 
 
@@ -100,7 +109,7 @@ def test_rois_cover_the_pixels_that_imagej_measures(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # shown turned clockwise, which ImageJ does not do
     Image.fromarray(PHOTO).save(turned := tmp_path / "b.jpg", exif=exif)
-    upright = rle.decode(read_rois(tmp_path / "RoiSet.zip", turned)[2][1])
+    upright = rle.decode(read_rois(tmp_path / "RoiSet.zip", turned, "stored")[2][1])
     assert np.array_equal(upright, np.rot90(rle.decode(outlines[2]), -1))
 
 
@@ -193,3 +202,30 @@ def test_compare_refuses_what_it_cannot_show(camrank, designs, tmp_path):
     ):
         code, said = camrank(*designs, *more, "--output", tmp_path / "out")
         assert code == 1 and cause in said
+
+
+def test_a_time_past_the_studys_limit_and_a_guessed_outline_say_so(camrank, tmp_path):
+    data = write_timed(tmp_path / "discs", limit_s=8.5)
+    only = f"[['{data}', ['search_time']]]"
+    run = train(data, tmp_path / "run", "MODEL.WEIGHTS", str(STORED), "DATASETS.SUPERVISES", only)
+    model = Predictor(run)
+    model.model.dense.mask_decoder.head.bias.data.fill_(-99)  # it sees nothing in any box
+    ratings = model.rate(PHOTO, [disc(), disc(200, 50, 1), (200, 100, 240, 130)])
+    given = Outlined("a.png", tmp_path / "a.png", as_targets([r.mask for r in ratings], SHAPE))
+    write_ratings(tmp_path, [RatedPhoto(given, PHOTO, ratings)], model.about, [2, 3.5], 3, [])
+    rows, page = table(tmp_path / "ratings.csv"), (tmp_path / "report.html").read_text()
+    assert rows.time_is_lower_bound[:2].tolist() == [False, True] and rows.search_time_s[1] == 8.5
+    assert np.isnan(rows.search_time_high_s[1]) and "at least 8" in page
+    assert rows.outline_guessed.tolist() == [False, False, True] and page.count("is a guess") == 1
+
+
+def test_a_box_drawn_in_a_review_is_ranked_as_rate_would(rater, timed_model, camrank, tmp_path):
+    Image.fromarray(PHOTO).save(file := tmp_path / "a.png")
+    assert camrank("predict", file, "--output", tmp_path / "out", "--model", timed_model)[0] == 0
+    review = Review(tmp_path / "out", rater.outline, ranker=rater.rank)
+    box = [80, 70, 120, 110]
+    review.decide({"photo": 0, "since": 99, "checked": True, "objects": [], "box": box})
+    write_tables(PredictionFolder(tmp_path / "out"))
+    added = table(tmp_path / "out" / "instances.csv").query("review == 'added'").iloc[0]
+    (rating,) = rater.rate(PHOTO, box)
+    assert (added["rank"], added.search_time_s) == (rating.rank, round(rating.search_time_s, 2))

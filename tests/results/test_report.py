@@ -266,3 +266,23 @@ def test_a_folder_of_format_1_shows_the_photo_without_its_old_outlines(page, tmp
     assert np.abs(colour_at(page, 0.5, 0.5) - strip[192, 192]).max() < 12
     page.check("#viewer [value=uncertainty]")
     assert np.abs(colour_at(page, 0.5, 0.5) - strip[192, 3 * 384 + 192]).max() < 12
+
+
+def test_doubt_follows_the_slider_and_says_why(page, tmp_path, about, outputs, box, photo):
+    strong, weak, faint = (
+        replace(box(x, 5, x + 9, 20, score, (1.0, 0.0, 0.0)), risks=risks)
+        for x, score, risks in ((5, 0.9, (0.1, 0.95)), (20, 0.3, (0.8, 0.4)), (40, 0.06, (1, 0.1)))
+    )
+    result = replace(outputs, instances=(strong,), candidates=(weak, faint), doubt=0.6112)
+    writer = PredictionWriter(tmp_path, about)
+    writer.finish(
+        [writer.add("a", 1, None, replace(result, unseen_risk=0.2, at_limit=True), photo)]
+    )
+    page.goto(write_report(tmp_path).as_uri())
+    assert downloaded(page)[0]["doubt"] == "0.6112"  # 1 - 0.9 x 0.6 x 0.9 x 0.8
+    assert texts(page, "#cards .reason") == ["a weak candidate may be an animal"]
+    page.fill("#threshold", "0.2")
+    assert downloaded(page)[0]["doubt"] == "0.8704"  # 1 - 0.9 x 0.2 x 0.9 x 0.8
+    assert texts(page, "#cards .reason") == ["an outline may be wrong"]
+    assert "at the limit of objects" in page.inner_text("#cards")
+    assert "may hold more animals" in (tmp_path / "photos.csv").read_text(encoding="utf-8")

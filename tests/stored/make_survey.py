@@ -7,12 +7,12 @@ import os
 import sys
 from pathlib import Path
 
-from camrank_d2.inference import survey
 from camrank_d2.report.reviewing import Review
 from inference.field import ANIMAL, MODEL, RedFinder, photo, scene, video
 from PIL import Image
 
 from camrank_d2.cli.main import main
+from camrank_d2.inference import survey
 
 os.chdir(sys.argv[1])
 for number in range(6):

@@ -26,10 +26,13 @@ class RedFinder(Predictor):
     looks = 0
 
     def __init__(self, model, *, score_threshold=None, outputs=None, **_):
-        self.model_file, self.enough_pixels = Path(model), None
+        self.model_file = Path(model)
         self.model = torch.zeros(0)  # it has a device
         self.outputs = outputs or ["mask", "instances"]
         self.about = ModelInfo("red", ("hard", "easy"), {}, score_threshold or 0.5)
+
+    def run(self, photos):
+        return [*map(self.look, photos)]
 
     def look(self, photo):
         type(self).looks += 1

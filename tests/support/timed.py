@@ -30,7 +30,7 @@ def tinted(photo, mask, red):
     return np.clip(photo + mask[..., None] * np.array([red, 0, 0]), 0, 255).astype(np.uint8)
 
 
-def write_timed(root, count=6):
+def write_timed(root, count=6, limit_s=None):
     """Four discs in each scene. The redder one is, the sooner it is found."""
     root.mkdir()
     rng, samples = np.random.default_rng(0), []
@@ -45,5 +45,7 @@ def write_timed(root, count=6):
         Image.fromarray(photo).save(file := root / f"{number}.png")
         samples.append(Sample(number + 1, file.stem, file, *SHAPE, tuple(objects)))
     names = ("hardest", "median", "easiest")
-    save_dataset(Dataset(root, tuple(samples), names, {"times": {"cuts_s": [2, 3.5]}}))
+    save_dataset(
+        Dataset(root, tuple(samples), names, {"times": {"cuts_s": [2, 3.5], "limit_s": limit_s}})
+    )
     return root

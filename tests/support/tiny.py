@@ -28,7 +28,7 @@ def transformer_settings(trunk, cache):
         *("MODEL.BACKBONE.NAME", "TimmPyramid", "MODEL.BACKBONE.PRETRAINED", trunk),
         *("MODEL.TIMM.NAME", TRANSFORMER, "MODEL.TIMM.BLOCKS", [1, 2, 3, 4]),
         *("MODEL.TIMM.CACHE_DIR", str(cache), "INPUT.VIEWS", 1, "VIS_PERIOD", 0),
-        *("MODEL.FIXATION.DECODER", "TokenDecoder", "MODEL.RANKING.TOKEN_CUES", True),
+        *("MODEL.FIXATION.DECODER", "TokenDecoder"),
         *("MODEL.CAMOUFLAGE.DECODER", "AffinityDecoder", "MODEL.FPN.OUT_CHANNELS", 16),
     )
 

@@ -25,7 +25,7 @@ from camrank_d2.survey.server import create_app
 COMMAND = """
 import sys, numpy as np
 from types import SimpleNamespace as Stub
-model = Stub(outline=lambda *box: fill(*box)[0])
+model = Stub(outline=fill, rank=lambda *_: {})
 sys.modules["camrank_d2.predictor"] = Stub(BatchPredictor=lambda *_, **__: model)
 from camrank_d2.cli.main import main
 main()

@@ -12,20 +12,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from detectron2.config import CfgNode, get_cfg
+from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog, build_detection_test_loader
-from detectron2.engine import DefaultTrainer, default_setup
 from detectron2.evaluation import inference_context
 from tabulate import tabulate  # type: ignore[import-untyped]
 from torchvision.ops import nms
 
-from camrank_d2 import add_camrank_config
-from camrank_d2.config import find_config
+from camrank_d2.config import load_config
 from camrank_d2.data import register_dataset
+from camrank_d2.engine.checkpoints import FINAL
+from camrank_d2.engine.runs import run
+from camrank_d2.engine.stock import StockModel
 from camrank_d2.evaluation import RankEvaluator
-from camrank_d2.modeling.backbones.pretrained import find_pretrained
-from camrank_d2.modeling.backbones.resnet import detectron2_name
-from camrank_d2.utils.state_dicts import read_weights
 
 FIGURES = ("r_MAE", "r_MAE_background", "AP50", "rank_accuracy", "matched_instances")
 Output = dict[str, Any]
@@ -42,20 +40,10 @@ def register(dataset: Path) -> None:
 
 
 def train(heads: str, output: Path) -> tuple[CfgNode, torch.nn.Module]:
-    cfg = get_cfg()
-    add_camrank_config(cfg)
-    cfg.merge_from_file(str(find_config("Base-Stock-Mask-RCNN.yaml")))
-    cfg.MODEL.ROI_HEADS.NAME, cfg.OUTPUT_DIR = heads, str(output / heads)
-    cfg.MODEL.DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-    cfg.DATASETS.TRAIN = ("fit",)
-    default_setup(cfg, None)
-    trainer = DefaultTrainer(cfg)
-    trunk = read_weights(find_pretrained("timm/resnet18.a1_in1k"))
-    trunk = {detectron2_name(key): value for key, value in trunk.items()}
-    trainer.model.backbone.bottom_up.load_state_dict(trunk, strict=False)
-    trainer.resume_or_load(resume=True)
-    trainer.train()
-    return cfg, trainer.model
+    settings = ["MODEL.ROI_HEADS.NAME", heads, "OUTPUT_DIR", str(output / heads)]
+    cfg = load_config("Base-Stock-Mask-RCNN.yaml", [*settings, "DATASETS.TRAIN", "fit"])
+    run(cfg, resume=True)
+    return cfg, StockModel(cfg, output / heads / FINAL).model
 
 
 def one_nms(output: Output) -> Output:

@@ -15,17 +15,17 @@ import numpy as np
 from camrank_d2.checkpoint.loading import load_model
 from camrank_d2.checkpoint.model_file import save_model
 from camrank_d2.data.splits import OUTPUTS, Source
-from camrank_d2.engine.search_time import Timed, give_timer, measure, with_times
+from camrank_d2.engine.search_time import Timed, give_times, measure, with_times
 from camrank_d2.io.dataset import ANNOTATIONS, Dataset, load_dataset
 from camrank_d2.modeling import CamRankRCNN
-from camrank_d2.modeling.roi_heads.time_cues import CUES
+from camrank_d2.modeling.roi_heads.appearance_cues import CUES
 
 
 def kept_cues(model: CamRankRCNN, dataset: Dataset, file: Path | None) -> Timed:
     if file is None or not model.backbone.fingerprint:
         return measure(model, dataset.samples)
     labels = hashlib.sha256((dataset.root / ANNOTATIONS).read_bytes()).hexdigest()
-    key = f"{model.backbone.fingerprint} {model.size} {model.close_up_size > 0} {CUES} {labels}"
+    key = f"{model.backbone.fingerprint} {model.size} {model.zoom is not None} {CUES} {labels}"
     if not file.exists():
         np.savez(file, key=key, cues=measure(model, dataset.samples).cues)
     kept = np.load(file)
@@ -48,7 +48,7 @@ def main() -> None:
     loaded = load_model(args.model, {"MODEL.PRECISION": "float32"})
     dataset = load_dataset(args.dataset)
     source = Source(args.dataset.resolve().name, dataset, frozenset(OUTPUTS))
-    header = give_timer(loaded, [source], kept_cues(loaded.model, dataset, args.cues))
+    header = give_times(loaded, [source], kept_cues(loaded.model, dataset, args.cues))
     save_model(args.output, loaded.model, header, half=True)
 
 

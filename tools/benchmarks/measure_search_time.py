@@ -28,20 +28,19 @@ from scipy.stats import spearmanr
 
 from camrank_d2 import Predictor
 from camrank_d2.datasets.cutouts import cut_out, place
-from camrank_d2.engine.search_time import Timed, cue_head, fit, timed_objects
+from camrank_d2.engine.search_time import Timed, fit, timed_objects
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.media.images import read_photo
 from camrank_d2.media.photos import find_photos
-from camrank_d2.modeling.looks import cues_of
-from camrank_d2.modeling.roi_heads.rank_head import SearchTimeHead
-from camrank_d2.modeling.roi_heads.time_cues import CUES, TOKEN_CUES, BackgroundStats, cover
-from camrank_d2.rating.attribution import giveaways
+from camrank_d2.modeling.roi_heads.appearance_cues import CUES, TOKEN_CUES, BackgroundStats
+from camrank_d2.modeling.roi_heads.rank_head import RankHead
+from camrank_d2.rating.attribution import giveaway
 from camrank_d2.rating.measures import gabrat, surround_distances, to_lab
 from camrank_d2.rating.statistics import MARGIN
 from camrank_d2.structures import rle
 from camrank_d2.utils.progress import track
 
-FOLDS, SHUFFLES = 5, 10
+FOLDS, SHUFFLES = 5, 5
 
 
 def show(rows: dict[str, dict[str, float]]) -> None:
@@ -59,10 +58,10 @@ def folds(pairs: pd.DataFrame, seed: int) -> Iterator[tuple[np.ndarray, np.ndarr
         yield (species != i) & (ground != j), (species == i) & (ground == j)
 
 
-def predict(timer: SearchTimeHead, cues: np.ndarray) -> np.ndarray:
+def predict(head: RankHead, cues: np.ndarray) -> np.ndarray:
     """(N, 4): seconds, the interval's ends, and the rank."""
-    seconds, interval, probs = timer(torch.from_numpy(cues))
-    return np.c_[seconds, interval, probs.argmax(1) + 1]
+    logits, seconds, interval = head(torch.from_numpy(cues).float())
+    return np.c_[seconds, interval, logits.argmax(1) + 1]
 
 
 def cross_validate(timed: Timed, pairs: pd.DataFrame, cuts: list[float], seed: int) -> np.ndarray:
@@ -92,14 +91,16 @@ def accuracy(model: str, butterflies: Path, cues: Path | None, alone: Path | Non
     plain = timed._replace(cues=timed.cues * ~np.isin(CUES, TOKEN_CUES))
     rows["image cues alone"] = scores(cross_validate(plain, pairs, cuts, 0), timed.seconds, cuts)
 
-    if alone:  # one butterfly in a photo, through `rate`, with the timer of its fold
+    if alone:  # one butterfly in a photo, through `rate`, with the head of its fold
         index = {key: row for row, key in enumerate(zip(pairs.target, pairs.ground, strict=True))}
-        timers = [(fit(timed.rows(known), cuts), new) for known, new in folds(pairs, 0)]
+        heads = [(fit(timed.rows(known), cuts), new) for known, new in folds(pairs, 0)]
         found, used = [], []
         for sample in track(load_dataset(alone).samples, "Rating"):
             (one,) = timed_objects([sample])
             used.append(row := index[one.extra["target"], one.extra["ground"]])
-            cue_head(predictor.model).timer = next(timer for timer, new in timers if new[row])
+            predictor.search_time_head.load_state_dict(
+                next(h for h, new in heads if new[row]).state_dict()
+            )
             (rating,) = predictor.rate(sample.image, rle.decode(one.segmentation))
             found.append(
                 [rating.search_time_s, *(rating.search_time_interval_s or ()), rating.rank]
@@ -164,9 +165,7 @@ def edits(model: str, datasets: list[Path], count: int) -> None:
     predictor = Predictor(model)
 
     def seconds(photo: np.ndarray, mask: np.ndarray) -> float:
-        return float(
-            predict(predictor.search_time_head, cues_of(predictor.model, photo, [mask]))[0, 0]
-        )
+        return float(predictor.search_times(photo, [mask])[0])
 
     for folder in datasets:
         samples = [sample for sample in load_dataset(folder).samples if sample.annotations]
@@ -187,7 +186,7 @@ def edits(model: str, datasets: list[Path], count: int) -> None:
 
 def planted(model: str, grounds: Path, count: int) -> None:
     """An ellipse of a ground, given one giveaway and no other."""
-    weights = timer_of(Predictor(model)).weights.cpu().numpy()
+    head = Predictor(model, device="cpu").search_time_head
     photos, rng = find_photos([grounds]), np.random.default_rng(0)
     rows, columns = np.indices(shape := (352, 544))
     right = defaultdict(list)
@@ -206,14 +205,15 @@ def planted(model: str, grounds: Path, count: int) -> None:
             "pattern": stripes[..., None] * np.array([30, 0, 0]),
             "spot": (spot < 0.22)[..., None] * np.array([25, 40 * cos, 40 * sin]),
         }
-        target = cover(depth > 0, shape)
+        target = torch.tensor(depth > 0).float()
         for kind, change in changes.items():
-            ground = BackgroundStats(from_lab(lab + change).astype(np.float32) / 255, target)
-            shares, window, parts = giveaways(ground, target, weights)
+            pixels = torch.tensor(from_lab(lab + change)).permute(2, 0, 1) / 255
+            found = giveaway(BackgroundStats(pixels[None], target[None]), target, head, shape)
             if kind == "spot":
-                right[kind].append(spot[window].flat[parts.argmax()] < 0.33)
+                x0, y0, x1, y1 = map(round, found.box)
+                right[kind].append(spot[y0:y1, x0:x1].flat[found.parts.argmax()] < 0.33)
             else:
-                right[kind].append(shares[kind] == max(shares.values()) > 0)
+                right[kind].append(found.shares[kind] == max(found.shares.values()) > 0)
     show({"right": {kind: float(np.mean(hits)) for kind, hits in right.items()}})
 
 

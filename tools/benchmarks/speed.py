@@ -1,10 +1,13 @@
 #!/usr/bin/env python
-"""Time models against stock Detectron2 Mask R-CNN R50-FPN, in turn on the same photos.
+"""Time models against stock Detectron2 Mask R-CNN R50-FPN, in turn on the same batches of photos.
 
-Each takes a decoded photo to results at the photo's size, one at a time, in a process of its own,
-so that its peak memory is its own too. A model is a name, a model file, or a config, whose heads
-are then untrained. The stock model runs in float32 at 352 x 352 with untrained heads: it finds
-nothing and so skips its mask head, which makes the ratios err against our models.
+Each takes decoded photos to `Instances` and maps at the photos' size, in a process of its own, so
+that its peak memory is its own too. A model is a name, a model file, or a config, whose heads are
+then untrained. The stock model runs at 352 x 352 with untrained heads: it finds nothing and so
+skips its mask head, which makes the ratios err against our models.
+
+With --profile, it also counts the backbone's passes, the time outside torch's operators, and the
+time that a survey spends on decoding and on writing. The slowest of the three limits a survey.
 """
 
 import argparse
@@ -12,15 +15,14 @@ import multiprocessing
 import os
 import resource
 import sys
+import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-import numpy as np
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from camrank_d2.media.images import read_photo
@@ -28,16 +30,14 @@ from camrank_d2.media.photos import find_photos
 from camrank_d2.utils.progress import track
 
 STOCK = "stock Mask R-CNN"
-_WARM_UP = 2
-_loaded: dict[str, Any] = {}
+_STOCK_SIZE = (352, 352)
 
 
-def stock_model(device: str) -> Callable[[np.ndarray], object]:
+def stock_model(device: str) -> Any:
     """The model zoo's mask_rcnn_R_50_FPN_1x, on an ImageNet trunk."""
     from detectron2.config import get_cfg
     from detectron2.modeling import build_model
 
-    from camrank_d2.data.mapper import fit_photo
     from camrank_d2.modeling.backbones.pretrained import find_pretrained
     from camrank_d2.modeling.backbones.resnet import STAGES, detectron2_name
     from camrank_d2.utils.state_dicts import read_weights
@@ -58,53 +58,100 @@ def stock_model(device: str) -> Callable[[np.ndarray], object]:
     network.backbone.bottom_up.load_state_dict(
         {detectron2_name(k): v for k, v in trunk.items()}, False
     )
-    return lambda photo: network(
-        [{"image": fit_photo(photo, 352), "height": photo.shape[0], "width": photo.shape[1]}]
-    )
+    return network
 
 
-def our_model(name: str, device: str, precision: str) -> Callable[[np.ndarray], object]:
+@cache
+def load(name: str, device: str, precision: str) -> Any:
     from camrank_d2 import Predictor
     from camrank_d2.checkpoint.initialisation import initialise
     from camrank_d2.checkpoint.loading import build
     from camrank_d2.config import load_config
-    from camrank_d2.conversion import to_prediction
-    from camrank_d2.data.mapper import fit_photo
     from camrank_d2.modeling.folding import fold_norms
 
+    warnings.filterwarnings("ignore", "torch.meshgrid")
+    if name == STOCK:
+        return stock_model(device)
     if not name.endswith(".yaml"):
-        return Predictor(name, device=device, precision=precision)
+        return Predictor(name, device=device, precision=precision).model
     cfg = load_config(name, ["MODEL.DEVICE", device, "MODEL.PRECISION", precision])
     model = build(cfg).eval()
     initialise(cfg, model, None)
     fold_norms(model)
-    return lambda photo: to_prediction(
-        model.infer(fit_photo(photo, model.size)[None])[0],
-        len(photo),
-        photo.shape[1],
-        model.rank_names,
-        0.5,
-    )
+    return model
 
 
-def time_one(name: str, device: str, precision: str, path: Path) -> tuple[float, float, float]:
-    """Seconds for one photo, and the peak memory so far of the process and the GPU, in MB."""
+def time_batch(name: str, device: str, precision: str, paths: list[Path]) -> list[float]:
+    """Seconds, and the peak memory so far of the process and the GPU, in MB."""
     import torch
 
-    warnings.filterwarnings("ignore", "torch.meshgrid")
-    if name not in _loaded:
-        _loaded[name] = stock_model(device) if name == STOCK else our_model(name, device, precision)
-    photo = read_photo(path)
+    from camrank_d2.inference import as_tensor
+    from camrank_d2.modeling.inputs import resize_pixels
+
+    model, photos = load(name, device, precision), [as_tensor(read_photo(p)) for p in paths]
+    mixed = name == STOCK and precision != "float32"  # ours choose their layers' formats
     start = time.perf_counter()
-    with torch.inference_mode():
-        _loaded[name](photo)
+    with (
+        torch.inference_mode(),
+        torch.autocast(
+            torch.device(device).type, getattr(torch, precision) if mixed else None, mixed
+        ),
+    ):
+        batch: list[Any] = [{"image": p, "height": p.shape[1], "width": p.shape[2]} for p in photos]
+        for item in batch if name == STOCK else ():
+            item["image"] = resize_pixels(item["image"].to(device), _STOCK_SIZE)
+        model(batch)
     if device != "cpu":
         torch.cuda.synchronize()
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e6 if sys.platform == "darwin" else 1e3
     )
-    return seconds, peak, 0.0 if device == "cpu" else torch.cuda.max_memory_allocated() / 1e6
+    return [seconds, peak, 0.0 if device == "cpu" else torch.cuda.max_memory_allocated() / 1e6]
+
+
+def profile(name: str, device: str, precision: str, paths: list[Path]) -> dict[str, float]:
+
+    import torch
+
+    from camrank_d2 import Predictor
+    from camrank_d2.inference import as_tensor
+    from camrank_d2.results.writer import PredictionWriter
+
+    predictor, passes = Predictor(name, device=device, precision=precision), []
+    model: Any = predictor.model
+    stages = model.backbone.stages
+
+    def counted(image: torch.Tensor) -> Any:
+        passes.append(len(image))
+        return stages(image)
+
+    start = time.perf_counter()
+    photos = [*map(read_photo, paths)]
+    decoding = time.perf_counter() - start
+    outputs, model.backbone.stages = predictor.run(photos), counted
+    with (
+        torch.inference_mode(),
+        torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as trace,
+    ):
+        start = time.perf_counter()
+        model([{"image": as_tensor(photo)} for photo in photos])
+        whole = time.perf_counter() - start
+    operators = sum(e.cpu_time_total for e in trace.events() if e.cpu_parent is None) / 1e6
+    with tempfile.TemporaryDirectory() as folder:
+        writer, start = PredictionWriter(Path(folder), predictor.about), time.perf_counter()
+        for number, (path, photo, output) in enumerate(zip(paths, photos, outputs, strict=True)):
+            writer.add(str(number), number, path, predictor.finish(output, *photo.shape[:2]), photo)
+        writing = time.perf_counter() - start
+    seconds = {
+        "network": whole,
+        "outside operators": whole - operators,
+        "decoding": decoding,
+        "writing": writing,
+    }
+    return {"passes": len(passes), "views": sum(passes)} | {
+        f"{k}, ms a photo": 1000 * v / len(paths) for k, v in seconds.items()
+    }
 
 
 def main() -> None:
@@ -112,36 +159,38 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--models", nargs="+", default=["camrank_R50_FPN.yaml", "small", "base"])
+    parser.add_argument("--models", nargs="+", default=["small", "base"])
     parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--precision", default="auto", help="of our models")
+    parser.add_argument(
+        "--precision", default="float32", choices=["float32", "bfloat16", "float16"]
+    )
+    parser.add_argument("--profile", action="store_true", help="of the first batch")
     args = parser.parse_args()
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as `camrank` does; the stock model too
     paths = [path for _, path in find_photos([args.photos])][: args.count]
-    context = multiprocessing.get_context("spawn")
+    batches = [paths[start : start + args.batch] for start in range(0, len(paths), args.batch)]
+    context, how = multiprocessing.get_context("spawn"), (args.device, args.precision)
     workers = {name: ProcessPoolExecutor(1, context) for name in (STOCK, *args.models)}
-    runs: dict[str, list[tuple[float, float, float]]] = {name: [] for name in workers}
-    for path in track([*paths[:1] * _WARM_UP, *paths], "Timing"):
+    # A GPU chooses its kernels anew for each shape.
+    warm_up = batches[:1] if args.device == "cpu" else batches
+    runs: dict[str, list[list[float]]] = {name: [] for name in workers}
+    for batch in track(warm_up + batches, "Timing"):
         for name, worker in workers.items():
-            runs[name].append(
-                worker.submit(time_one, name, args.device, args.precision, path).result()
-            )
+            runs[name].append(worker.submit(time_batch, name, *how, batch).result())
             time.sleep(0.25)  # its idle threads spin for a moment, and would slow the next
-    seconds = {name: median(run[0] for run in runs[name][_WARM_UP:]) for name in runs}
+    means = {
+        name: sum(run[0] for run in own[len(warm_up) :]) / len(paths) for name, own in runs.items()
+    }
     rows = [
-        [
-            name,
-            round(1000 * s, 1),
-            round(s / seconds[STOCK], 2),
-            round(1 / s, 1),
-            *map(round, runs[name][-1][1:]),
-        ]
-        for name, s in seconds.items()
+        [name, round(1000 * s, 1), round(s / means[STOCK], 2), *map(round, runs[name][-1][1:])]
+        for name, s in means.items()
     ]
-    print(
-        tabulate(rows, ["model", "median ms", "ratio", "images/s", "peak MB", "GPU MB"], "github")
-    )
+    print(tabulate(rows, ["model", "ms a photo", "ratio", "peak MB", "GPU MB"], "github"))
+    for name in args.models if args.profile else ():
+        figures = workers[name].submit(profile, name, *how, batches[0]).result()
+        print("", tabulate(figures.items(), [name, ""], "github", floatfmt=".1f"), sep="\n")
 
 
 if __name__ == "__main__":

@@ -77,11 +77,11 @@ def large(folder: str, scratch: Path, model: str, count: int = 8) -> None:
         Image.fromarray(np.minimum(pixels, 240) + grain).save(photo, quality=92)
     warnings.filterwarnings("ignore", "torch.meshgrid")
     predictor = Predictor(model)
-    look, looks = predictor.look, []
-    look(read_photo(photos[0], predictor.enough_pixels))
+    predictor.run([read_photo(photos[0])])
+    looks = []
     for photo in photos:
-        pixels = read_photo(photo, predictor.enough_pixels)
-        looks.append(timed(lambda: look(pixels)))  # noqa: B023
+        pixels = read_photo(photo)
+        looks.append(timed(lambda: predictor.run([pixels])))  # noqa: B023
     network = Cost(*map(sum, zip(*looks, strict=True)))
     print(f"the network on {len(photos)} photos: {network.cpu_s:.2f} CPU s, {network.wall_s:.2f} s")
     for maps in ("all", "found"):
@@ -119,16 +119,18 @@ def replay(arguments: list[str]) -> None:
     from camrank_d2.cli.main import main
     from camrank_d2.predictor import BatchPredictor
 
-    look, turns = BatchPredictor.look, itertools.count()
+    run, turns = BatchPredictor.run, itertools.count()
     answers: list[dict[str, Any]] = []
 
-    def replayed(self: BatchPredictor, _: np.ndarray) -> Any:
+    def replayed(self: BatchPredictor, photos: list[np.ndarray]) -> Any:
         if not answers:
-            found = look(self, read_photo(TINY.with_name("dataset") / "images" / "scene_0001.png"))
+            (found,) = run(
+                self, [read_photo(TINY.with_name("dataset") / "images" / "scene_0001.png")]
+            )
             answers.extend([found, found | {"instances": found["instances"][:0]}])
-        return answers[next(turns) % 10 > 0]
+        return [answers[next(turns) % 10 > 0] for _ in photos]
 
-    BatchPredictor.look = replayed  # type: ignore[method-assign, assignment]
+    BatchPredictor.run = replayed  # type: ignore[method-assign, assignment]
     main(arguments)
 
 

@@ -1,31 +1,36 @@
 #!/usr/bin/env python
 """Make the datasets that train and measure the shipped models: field_data.py SOURCES.
 
-SOURCES holds Empty/ and Butterflies/, as datasets/README.md describes. CAMO-instances must be
-converted already. Sources, grounds and species are each on one side of the splits below.
+SOURCES holds Empty/, Butterflies/, Fish/ and Deer/, as datasets/README.md describes.
+CAMO-instances must be converted already. Sources, sites, grounds and species
+are each on one side of the splits below.
 """
 
 import argparse
 import csv
+import shutil
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from camrank_d2.data.catalog import datasets_root, find_dataset
 from camrank_d2.data.splits import Source, split_off
 from camrank_d2.datasets.convert import write_dataset
 from camrank_d2.datasets.cutouts import place, read_cutout
-from camrank_d2.datasets.pasted_scenes import animals_in, write_pasted_scenes
-from camrank_d2.io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
+from camrank_d2.datasets.pasted_scenes import Scene, animals_in, write_pasted_scenes
+from camrank_d2.io.dataset import Dataset, Sample, load_dataset, save_dataset
 from camrank_d2.media.images import image_size, read_photo
-from camrank_d2.structures import rle
 
-# Folders of Empty, and grounds of Butterflies. All others train.
+# Folders of Empty and of Fish, and grounds of Butterflies. All others train.
 HELD_OUT = {
-    "val": "budgie_backgrounds carrot_field octane_wallpapers flower3 moss2 smallrock3",
-    "test": "debian_wallpapers forest_garden unsplash_pexels bush3 grass2 litter3 rock3 tree2",
+    "val": "budgie_backgrounds carrot_field octane_wallpapers flower3 moss2 smallrock3 9892 9908",
+    "test": "debian_wallpapers forest_garden unsplash_pexels bush3 grass2 litter3 rock3 tree2 "
+    "7426 7490 9866",
 }
 SPECIES = ("test", "test", "val", "train", "train", "train", "train", "train")  # by a name's hash
 SCENES = 660
@@ -38,20 +43,68 @@ def split_of(name: str) -> str:
 
 def write_trials(root: Path, targets: list[Path], grounds: list[Path], count: int) -> None:
     """Scenes as the study showed them: one untinted butterfly, at its size, at any angle."""
+
+    def fill(scene: Scene, number: int, rng: np.random.Generator) -> None:
+        scene.add(*_butterfly(scene, targets[number % len(targets)], rng))
+
+    _write_scenes(root, grounds, count, fill)
+
+
+def write_groups(
+    root: Path, targets: list[Path], grounds: list[Path], count: int, animals: int, paired: bool
+) -> None:
+    """The same with many butterflies: none touching, or in pairs that touch."""
+
+    def fill(scene: Scene, _: int, rng: np.random.Generator) -> None:
+        while len(scene.objects) < animals:
+            cutout, centre, width, angle = _butterfly(
+                scene, targets[rng.integers(len(targets))], rng
+            )
+            if paired and len(scene.objects) % 2:
+                scene.add_touching(cutout, width, angle, rng)
+                continue
+            mask = place(scene.photo, cutout, tuple(centre), width, angle)[1]
+            gap = np.ones((round(3 * width) if paired else 9,) * 2, np.uint8)
+            if not scene.taken[cv2.dilate(mask.view(np.uint8), gap) > 0].any():
+                scene.add(cutout, centre, width, angle)
+
+    _write_scenes(root, grounds, count, fill)
+
+
+def _butterfly(
+    scene: Scene, file: Path, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    cutout, frame = read_cutout(file), scene.photo.shape[1::-1]
+    scale = 0.0003 * frame[0]
+    size = scale * max(cutout.shape)
+    centre = rng.uniform(size, np.subtract(frame, size))
+    return cutout, centre, scale * cutout.shape[1], rng.uniform(0, 360)
+
+
+def _write_scenes(
+    root: Path,
+    grounds: list[Path],
+    count: int,
+    fill: Callable[[Scene, int, np.random.Generator], None],
+) -> None:
     (root / "images").mkdir(parents=True)
     rng, samples = np.random.default_rng(0), []
     for number in range(count):
-        ground, file = read_photo(grounds[number % len(grounds)]), targets[number % len(targets)]
-        cutout = read_cutout(file)
-        scale = 0.0003 * ground.shape[1]
-        size = scale * max(cutout.shape)
-        x, y = rng.uniform(size, np.subtract(ground.shape[1::-1], size))
-        scene, mask = place(ground, cutout, (x, y), scale * cutout.shape[1], rng.uniform(0, 360))
-        image = root / "images" / f"{number:03d}.jpg"
-        Image.fromarray(scene).save(image, quality=92)
-        found = (Annotation(rle.encode(mask)),)
-        samples.append(Sample(number + 1, image.stem, image, len(mask), mask.shape[1], found))
+        fill(scene := Scene(read_photo(grounds[number % len(grounds)])), number, rng)
+        image, (height, width) = root / "images" / f"{number:03d}.jpg", scene.photo.shape[:2]
+        Image.fromarray(scene.photo).save(image, quality=92)
+        samples.append(Sample(number + 1, image.stem, image, height, width, (*scene.objects,)))
     save_dataset(Dataset(root, tuple(samples)))
+
+
+def write_boxed(root: Path, source: Path, photos: list[Path]) -> None:
+    """Copies of these photos, with their rows of boxes.csv."""
+    names = [photo.relative_to(source).as_posix() for photo in photos]
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source / name, root / name)
+    boxes = pd.read_csv(source / "boxes.csv")
+    boxes[boxes.file.isin(names)].to_csv(root / "boxes.csv", index=False)
 
 
 def main() -> None:
@@ -81,6 +134,14 @@ def main() -> None:
             write_pasted_scenes(root / "pasted-scenes", pools, empty + 8 * grounds, SCENES, 0)
             continue
         write_trials(root / "Butterflies" / split, targets, grounds, BUTTERFLY_SCENES[split])
+        write_groups(root / "Crowds" / split, targets, grounds, len(grounds), 40, paired=False)
+        write_groups(root / "Pairs" / split, targets, grounds, 4 * len(grounds), 6, paired=True)
+        fish = [p for p in sorted(sources.glob("Fish/*/*")) if split_of(p.parent.name) == split]
+        write_boxed(
+            root / "Fish" / split, sources / "Fish", fish[::5]
+        )  # neighbours are near copies
+        deer = sorted(sources.glob("Deer/*.jpg"))[split == "test" :: 20]
+        write_boxed(root / "Deer" / split, sources / "Deer", deer)
         bare = (
             Sample(number, path.stem, path, *image_size(path), annotations=())
             for number, path in enumerate(empty + grounds, 1)

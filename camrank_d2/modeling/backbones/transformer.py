@@ -52,6 +52,7 @@ class TimmPyramid(StagedBackbone):
         blocks: Sequence[int],
         size: int,
         channels: int,
+        pyramid_stages: int = 2,
         cache: FeatureCache | None = None,
         fused_attention: bool = True,
     ) -> None:
@@ -82,10 +83,11 @@ class TimmPyramid(StagedBackbone):
         self.blocks = [block - 1 for block in blocks]
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache = cache
+        self.pyramid_stages = pyramid_stages
         self.settings = f"{name} {blocks} {size} {fused_attention}"
         if channels:
             self.p4 = nn.Sequential(
-                _conv(2 * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
+                _conv(pyramid_stages * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
             )
             self.p3 = nn.ConvTranspose2d(channels, channels, 2, stride=2)
             self.p5 = _conv(channels, channels, 3, stride=2)
@@ -100,6 +102,7 @@ class TimmPyramid(StagedBackbone):
         return {
             "name": keys.NAME,
             "blocks": keys.BLOCKS,
+            "pyramid_stages": keys.PYRAMID_STAGES,
             "size": cfg.INPUT.SIZE_TEST,
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache": FeatureCache(Path(keys.CACHE_DIR), 1e9 * keys.CACHE_GB)
@@ -155,6 +158,6 @@ class TimmPyramid(StagedBackbone):
         return [stage.to(dtype).contiguous().permute(0, 3, 1, 2) for stage in tokens.unbind(1)]
 
     def pyramid(self, stages: Sequence[Tensor]) -> dict[str, Tensor]:
-        p4 = self.p4(torch.cat(list(stages[-2:]), 1))
+        p4 = self.p4(torch.cat(list(stages[-self.pyramid_stages :]), 1))
         p5 = self.p5(p4)
         return {"p3": self.p3(p4), "p4": p4, "p5": p5, "p6": self.p6(p5)}

@@ -58,7 +58,7 @@ class DenseNetwork(nn.Module):
         guided = mask.ENABLED and mask.GUIDE
         copy = decoder(mask.DECODER, mask.ENABLED and mask.SITE_DECODER)
         return {
-            "site": copy and SiteDecoder(copy, backbone.stage_channels[-1]),
+            "site": copy and SiteDecoder(copy, backbone.stage_channels[-1], mask.SITE_COSINES),
             "fixation_decoder": decoder(fixation.DECODER, fixation.ENABLED),
             "mask_decoder": decoder(mask.DECODER, mask.ENABLED),
             "first_decoder": decoder(mask.FIRST_PASS, own_first_pass),

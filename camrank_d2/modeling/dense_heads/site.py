@@ -16,15 +16,16 @@ from .decoder import Decoder
 
 _MEMORY, _PER_STEP = 2048, 32  # tokens
 _GROUND = 0.01  # a token's chance to be remembered, against one of an object
-_STRANGE, _FAMILIAR = 0.47, 0.62  # cosines to the nearest in memory, chosen on validation data
 
 
 class SiteDecoder(nn.Module):
     memory: Tensor  # (M, C) unit vectors, and zeros where nothing is stored yet
     offered: Tensor  # how many tokens it was chosen from
 
-    def __init__(self, decoder: Decoder, channels: int) -> None:
+    def __init__(self, decoder: Decoder, channels: int, cosines: Sequence[float]) -> None:
+        """Between the two `cosines` to the nearest token in memory, its share rises to 1."""
         super().__init__()
+        self.cosines = cosines
         self.decoder = decoder
         self.register_buffer("memory", torch.zeros(_MEMORY, channels))
         self.register_buffer("offered", torch.zeros((), dtype=torch.int64))
@@ -55,7 +56,8 @@ class SiteDecoder(nn.Module):
     def familiarity(self, stage: Tensor) -> Tensor:
         """(N, C, h, w) to (N, 1, h, w) in 0..1."""
         nearest = (F.normalize(stage, dim=1).movedim(1, 3) @ self.memory.T).amax(3).float()
-        return ((nearest[:, None] - _STRANGE) / (_FAMILIAR - _STRANGE)).clamp(0, 1)
+        low, high = self.cosines
+        return ((nearest[:, None] - low) / (high - low)).clamp(0, 1)
 
     def remember(self, stage: Tensor, logits: Tensor) -> None:
         """Offer tokens of (1, C, h, w), mostly where the logits are high, to a reservoir sample."""

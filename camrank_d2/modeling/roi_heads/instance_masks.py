@@ -1,9 +1,7 @@
-"""From the mask head's small masks to soft masks at the network's input size, S."""
+"""From the mask head's small masks to instances."""
 
 import torch
 from torch import Tensor
-
-_COVERED = 0.7
 
 
 def paste(masks: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
@@ -23,26 +21,14 @@ def paste(masks: Tensor, boxes: Tensor, height: int, width: int) -> Tensor:
     return rows @ masks @ columns.transpose(1, 2)
 
 
-def support(masks: Tensor, dense: Tensor) -> Tensor:
-    """(R,): the mean of the dense mask (1, S, S), weighted by each of masks (R, S, S)."""
-    return (masks * dense).sum((1, 2)) / (masks.sum((1, 2)) + 1e-6)
+def covered(solid: Tensor, image: Tensor, share: float) -> Tensor:
+    """(R,) bool: the masks (R, h, w) that are empty, or lie mostly inside better ones.
 
-
-def sharpen(masks: Tensor, dense: Tensor) -> Tensor:
-    """Near an edge, where masks (R, S, S) are soft, the dense mask (1, S, S) decides.
-
-    Where it sees nothing of an instance, the instance keeps its own outline.
+    They come by `image` (R,), best first. Box NMS lets a part of an animal survive beside the
+    whole, and a pair beside its members.
     """
-    seen = support(masks, dense)[:, None, None]
-    return torch.where(seen > 0.5, torch.minimum(dense, 2.5 * masks), masks)
-
-
-def drop_covered(masks: Tensor) -> Tensor:
-    """Rows of masks (R, S, S), best first, that are neither empty nor mostly inside better ones.
-
-    Box NMS lets a part of an animal survive beside the whole, and a pair beside its members.
-    """
-    solid = (masks[:, ::2, ::2] > 0.5).flatten(1).float()
+    solid = solid.flatten(1).float()
+    rows = torch.arange(image.shape[0], device=image.device)
+    better = ((image[:, None] == image) & (rows[:, None] > rows)).float()
     area = solid.sum(1)
-    covered = (solid * (solid.cumsum(0) > 1)).sum(1)
-    return ((area > 0) & (covered <= _COVERED * area)).nonzero()[:, 0]
+    return (area == 0) | ((solid * (better @ solid > 0)).sum(1) > share * area)

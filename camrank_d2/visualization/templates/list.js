@@ -35,7 +35,7 @@ const ORDERS = [
 ];
 // An evaluation opens on its worst photos.
 const scored = photos.some((photo) => photo.values) && !settings.editing;
-ORDERS.splice(scored ? settings.values.length : 0, 0, ["Most doubtful first", "doubt", -1, (photo) => photo.doubt]);
+ORDERS.splice(scored ? settings.values.length : 0, 0, ["Most doubtful first", "doubt", -1, doubtOf]);
 const orders = ORDERS.filter(([, key, , value]) => key === "path" || photos.some((photo) => value(photo) !== undefined));
 const order = () => orders[$("#order").selectedIndex];
 
@@ -211,7 +211,7 @@ function download() {
       const judged = photo.checked || photo.objects?.some((found) => found.verdict);
       return judged ? Math.max(0, ...counted(photo).map((found) => found.score)) : details(photo).top;
     },
-    doubt: (photo) => photo.doubt,
+    doubt: (photo) => ("doubt" in photo ? Number(doubtOf(photo).toFixed(4)) : undefined),
     hardest_rank: (photo) => extreme(Math.min, counted(photo), (found) => found.rank),
     longest_search_time_s: searchTime,
     taken_at: (photo) => photo.taken,

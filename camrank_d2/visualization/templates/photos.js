@@ -43,6 +43,25 @@ const topScore = (photo) =>
   extreme(Math.max, photo.objects ?? [], (f) => (f.verdict === "rejected" || f.out ? undefined : f.score));
 const searchTime = (photo) => extreme(Math.max, counted(photo), (found) => found.time);
 
+// The chance of each way in which the model's answer is wrong, at the slider's threshold.
+function risksOf(photo) {
+  const right = [1, 1];
+  for (const { risks, score } of photo.objects ?? []) {
+    const side = score >= threshold ? 0 : 1;
+    if (risks) right[side] *= 1 - risks[side];
+  }
+  return [1 - right[0], 1 - right[1], photo.unseen];
+}
+const REASONS = ["an outline may be wrong", "a weak candidate may be an animal", "an animal may be unseen"];
+// Folders of earlier versions have only the doubt at the model's own threshold.
+const doubtOf = (photo) =>
+  "unseen" in photo ? 1 - risksOf(photo).reduce((right, risk) => right * (1 - risk), 1) : photo.doubt;
+function reasonFor(photo) {
+  if (!("unseen" in photo) || doubtOf(photo) < settings.doubtful) return undefined;
+  const risks = risksOf(photo);
+  return REASONS[risks.indexOf(Math.max(...risks))];
+}
+
 // Strings among the children become text nodes, so a name or label is never read as markup.
 function make(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -131,7 +150,9 @@ function facts(photo, sorted) {
   const values = settings.values.filter(({ key }) => photo.values?.[key] !== undefined);
   return [
     photo.checked && make("span", { className: "chip checked" }, "✓ checked"),
-    "doubt" in photo && figure("doubt", photo.doubt.toFixed(2), mark("doubt")),
+    "doubt" in photo && figure("doubt", doubtOf(photo).toFixed(2), mark("doubt")),
+    !photo.checked && reasonFor(photo) && make("span", { className: "quiet reason" }, reasonFor(photo)),
+    photo.full && make("span", { className: "chip" }, "at the limit of objects; there may be more"),
     ...values.map(({ key, label }) => figure(label, photo.values[key].toFixed(3), mark(key))),
     photo.taken && figure("taken", photo.taken.slice(0, 19).replace("T", " "), mark("taken")),
   ].filter(Boolean);

@@ -1,0 +1,96 @@
+"""Fitting the scores and the doubt on held-out photos, from the candidates that inference makes."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from pycocotools.mask import iou
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..io.dataset import Sample
+from ..modeling import CamRankRCNN
+from ..modeling.postprocessing import Output
+from ..structures.prediction import Prediction
+
+_PRIOR = (
+    4.0  # the precision of a Gaussian round the earlier weights, so that few photos move little
+)
+
+
+class Outcome(NamedTuple):
+    """One photo's R candidates, and how they fared."""
+
+    evidence: Tensor | None  # (R, 5), if the dense mask has a say in the score
+    own: Tensor  # (R, 3) the doubt's cues
+    rest: Tensor  # (3,)
+    matches: Tensor  # (R, G) bool, with its G animals
+    stray: Tensor  # (R,) bool: reporting it would be a false object
+
+
+def outcome_of(output: Output, prediction: Prediction, sample: Sample) -> Outcome | None:
+    """None if the photo has no instance labels. A match is a mask IoU of a half."""
+    found = [one.segmentation for one in (*(prediction.instances or ()), *prediction.candidates)]
+    if (
+        sample.annotations is None
+        or "doubt" not in output
+        or len(found) != len(output["instances"])
+    ):
+        return None
+    truth, crowd = (
+        [a.segmentation for a in sample.annotations],
+        [a.crowd for a in sample.annotations],
+    )
+    matches = np.reshape(iou(found, truth, crowd), (len(found), len(truth))) >= 0.5
+    return with_matches(output, matches[:, np.logical_not(crowd)], matches.sum(1) == 0)
+
+
+def with_matches(output: Output, matches: np.ndarray, stray: np.ndarray) -> Outcome:
+    found = output["instances"]
+    evidence = found.evidence.clone() if found.has("evidence") else None
+    cues = found.doubt_cues.clone(), output["doubt_cues"].clone()
+    return Outcome(evidence, *cues, torch.from_numpy(matches), torch.from_numpy(stray))
+
+
+def calibrate(model: CamRankRCNN, outcomes: Sequence[Outcome], scores: bool) -> dict[str, Tensor]:
+    """New weights, by their keys, for the doubt and maybe the `scores`. The model is unchanged."""
+    if not outcomes or model.doubt is None or model.ranking is None:
+        return {}
+    own, rest = torch.cat([o.own for o in outcomes]), torch.stack([o.rest for o in outcomes])
+    counts, fitted = [len(o.own) for o in outcomes], dict[str, Tensor]()
+    if scores and len(own) and (earlier := model.ranking.roi_heads.evidence) is not None:
+        evidence = torch.cat([o.evidence for o in outcomes if o.evidence is not None])
+        real = torch.cat([~o.stray for o in outcomes]).float()
+        layer = _fit(earlier, lambda head: head(evidence).sigmoid(), real)
+        own[:, 0] = layer(evidence).sigmoid().logit(1e-4)
+        fitted |= layer.state_dict(prefix="ranking.roi_heads.evidence.")
+    reported = own[:, 0].sigmoid() >= model.score_threshold
+    wrong = [
+        bool(o.stray[kept].any() or not o.matches[kept].any(0).all())
+        for o, kept in zip(outcomes, reported.split(counts), strict=True)
+    ]
+    image = torch.arange(len(counts)).repeat_interleave(torch.tensor(counts))
+    doubt = _fit(
+        model.doubt, lambda head: head(own, rest, image, reported)[0], torch.tensor(wrong).float()
+    )
+    return fitted | doubt.state_dict(prefix="doubt.")
+
+
+@torch.enable_grad()
+def _fit(earlier: nn.Module, predict: Callable[[nn.Module], Tensor], truth: Tensor) -> nn.Module:
+    """A copy whose probabilities fit the `truth` best."""
+    head = deepcopy(earlier).cpu().requires_grad_(True)
+    start = nn.utils.parameters_to_vector(head.parameters()).detach()
+    optimizer = torch.optim.LBFGS(head.parameters(), max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        moved = nn.utils.parameters_to_vector(head.parameters()) - start
+        total = F.binary_cross_entropy(predict(head), truth, reduction="sum")
+        (total := total + _PRIOR / 2 * moved.square().sum()).backward()
+        return total.detach()
+
+    optimizer.step(loss)
+    return head.requires_grad_(False)

@@ -1,0 +1,50 @@
+"""The doubt, and fitting it and the scores on held-out photos."""
+
+import numpy as np
+import pytest
+import torch
+from support.tiny import config, fresh_model
+
+from camrank_d2.engine.calibration import Outcome, calibrate
+from camrank_d2.modeling.doubt import DoubtHead
+
+
+def doubt(scores, threshold):
+    scores, mask = torch.tensor(scores), torch.zeros(1, 112, 112)
+    rois = torch.tensor([[0.0, 0, 0, 9, 9]]).expand(len(scores), -1)
+    cues = DoubtHead.measure(mask, mask + 0.1, rois, scores)
+    return DoubtHead()(*cues, rois[:, 0].long(), scores >= threshold)[0].item()
+
+
+def test_unfitted_it_takes_the_scores_at_their_word_and_follows_the_threshold():
+    assert doubt([], 0.5) == pytest.approx(0.1)
+    assert doubt([0.9, 0.3], 0.5) == pytest.approx(1 - 0.9 * 0.9 * 0.7)
+    assert doubt([0.9, 0.3], 0.2) == pytest.approx(1 - 0.9 * 0.9 * 0.3)
+
+
+def test_the_uncertain_edge_of_an_object_is_no_sign_of_another():
+    mask, uncertainty = torch.zeros(2, 2, 112, 112)
+    mask[:, 20:40, 20:40] = 1
+    uncertainty[:, 18:42, 18:42] = uncertainty[1, 80:84, 80:84] = 0.5
+    cues = DoubtHead.measure(mask, uncertainty, torch.zeros(0, 5), torch.zeros(0))
+    none = torch.zeros(0).long()
+    assert DoubtHead()(*cues, none, none > 0)[0].tolist() == pytest.approx([0, 0.5], abs=1e-3)
+
+
+def test_fitting_makes_overconfident_scores_and_the_doubt_into_probabilities():
+    """The box head says 0.99 of all. The mask's evidence tells the truth."""
+    rng, model = np.random.default_rng(0), fresh_model(config("unused"))
+    chances, outcomes = rng.uniform(0.05, 0.95, 4000), []
+    for chance in chances:
+        real, unseen = rng.random(2) < (chance, 0.2)
+        evidence = torch.tensor([[4.6, np.log(chance / (1 - chance)), 4.6, 0, 0]]).float()
+        matches = torch.tensor([[True] * int(real) + [False] * int(unseen)], dtype=torch.bool)
+        outcomes.append(
+            Outcome(evidence, torch.zeros(1, 3), torch.zeros(3), matches, torch.tensor([not real]))
+        )
+    model.load_state_dict(calibrate(model, outcomes, scores=True), strict=False)
+    logits = model.ranking.roi_heads.evidence(torch.cat([o.evidence for o in outcomes]))
+    assert abs(logits.sigmoid().numpy() - chances).mean() < 0.03
+    own, rest = torch.nn.functional.pad(logits[:, None], (0, 2)), torch.zeros(len(logits), 3)
+    doubts = model.doubt(own, rest, torch.arange(len(logits)), logits >= 0)[0]
+    assert abs(doubts.numpy() - (1 - 0.8 * np.maximum(chances, 1 - chances))).mean() < 0.04
