@@ -50,6 +50,8 @@ def _add_model_keys(model: CfgNode) -> None:
     model.TIMM = CfgNode()
     model.TIMM.NAME = "vit_small_patch14_dinov2"
     model.TIMM.BLOCKS = (3, 6, 9, 12)  # whose outputs are the four stages, counted from 1
+    model.TIMM.LORA_BLOCKS = 0  # so many of the last blocks train, at SOLVER.BACKBONE_LR
+    model.TIMM.LORA_RANK = 16
     model.TIMM.PYRAMID_STAGES = 2  # the ranking branch reads so many of them, from the last
     model.TIMM.CACHE_DIR = ""  # where training keeps the frozen features; "" keeps none
     model.TIMM.CACHE_GB = 20.0  # the most that it keeps there
@@ -154,6 +156,8 @@ def _add_data_keys(cfg: CfgNode) -> None:
     cfg.INPUT.COLOR_JITTER = 0.0  # brightness, contrast and saturation are scaled by 1 +- this
     cfg.INPUT.MASK_NOISE = 0.0  # share of mask pixels set at random
     cfg.INPUT.EMPTY_CROP_PROB = 0.0  # train on an object-free part of the image instead
+    cfg.INPUT.OVERFLOW_PROB = 0.0  # or on a part from inside a large animal, which then fills it
+    cfg.INPUT.NIGHT_PROB = 0.0  # make it grey, dark or burnt out, and noisy, as infrared frames are
     cfg.INPUT.PAIR_PROB = 0.0  # add a copy on another ground, model-labelled as easier to spot
     # Each image has this many fixed augmentations, so that features can be cached. 0: endless.
     cfg.INPUT.VIEWS = 0

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 _GRID = 64
+_LARGE = 0.08  # of the photo: a smaller animal has too few pixels to fill a frame
 _SMALLEST = 0.25  # of the photo's shorter side
 
 
@@ -25,6 +26,27 @@ def empty_window(mask: np.ndarray, rng: np.random.Generator) -> tuple[slice, sli
     y, x = centres[rng.integers(len(centres))].tolist()
     r = int(reach[y, x])
     return slice((y - r) * cell, (y + r + 1) * cell), slice((x - r) * cell, (x + r + 1) * cell)
+
+
+def overflowing_window(mask: np.ndarray, rng: np.random.Generator) -> tuple[slice, slice] | None:
+    """Rows and columns of a window that a large animal overflows, as one at the camera does."""
+    if mask.mean() < _LARGE:
+        return None
+    inside = np.argwhere(mask)
+    side = np.sqrt(len(inside)) * rng.uniform(0.6, 1.2)
+    return window_at(
+        inside[rng.integers(len(inside))], side * np.array([0.87, 1.15]), np.array(mask.shape)
+    )
+
+
+def at_night(photo: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As an infrared camera sees it: grey, lit from one place, dark or burnt out, and noisy."""
+    grey = photo @ rng.dirichlet([4, 3, 1]) / 255  # infrared is nearest to red
+    y, x = (np.linspace(-1, 1, side) - rng.uniform(-0.4, 0.4) for side in grey.shape)
+    flash = np.exp(-rng.uniform(0, 1.5) * (y[:, None] ** 2 + x**2))
+    lit = 255 * grey ** rng.uniform(0.8, 1.6) * flash * np.exp(rng.uniform(-1.6, 1.1))
+    noisy = lit + rng.normal(0, rng.uniform(1, 6), grey.shape)
+    return np.rint(noisy).clip(0, 255).astype(np.uint8)[..., None].repeat(3, 2)
 
 
 def close_up(

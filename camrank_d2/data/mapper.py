@@ -73,6 +73,7 @@ class CamRankMapper:
         self.jitter = cfg.INPUT.COLOR_JITTER
         self.mask_noise = cfg.INPUT.MASK_NOISE
         self.empty_prob = cfg.INPUT.EMPTY_CROP_PROB
+        self.overflow_prob, self.night_prob = cfg.INPUT.OVERFLOW_PROB, cfg.INPUT.NIGHT_PROB
         self.pair_prob = cfg.INPUT.PAIR_PROB
         self.grounds = [example.sample for example in examples if "instances" in example.supervises]
 
@@ -123,6 +124,9 @@ class CamRankMapper:
         steps: list[T.Transform] = []
         emptied = mask is not None and rng.random() < self.empty_prob
         window = edits.empty_window(mask, rng) if emptied and mask is not None else None
+        overflows = self.overflow_prob and not draw.close_up and rng.random() < self.overflow_prob
+        if overflows and mask is not None:
+            window = window or edits.overflowing_window(mask, rng)
         if draw.close_up and mask is not None:
             window = window or edits.close_up(photo, _regions(sample, mask), sample.rejected, rng)
         if window:
@@ -143,8 +147,12 @@ class CamRankMapper:
             resize = T.ResizeTransform(few, few, draw.size, draw.size)
 
         factors = rng.uniform(1 - self.jitter, 1 + self.jitter, 3)
+        pixels = jitter_colour(resize.apply_image(moved.image), factors)
+        if night := self.night_prob and rng.random() < self.night_prob:
+            pixels = edits.at_night(pixels, rng)
+            supervises -= {"fixation", "rank"}  # people saw it by day
         item: dict[str, Any] = {
-            "image": to_tensor(jitter_colour(resize.apply_image(moved.image), factors)),
+            "image": to_tensor(pixels),
             "file_name": str(sample.image),
             "epoch": draw.epoch,
             "supervises": supervises,
@@ -159,7 +167,7 @@ class CamRankMapper:
             item["instances"] = _instances(sample, transform, draw.size, "rank" in supervises)
         if mask is None or "instances" not in supervises or not len(item["instances"]):
             return item
-        paired = rng.random() < self.pair_prob and not draw.close_up
+        paired = rng.random() < self.pair_prob and not (draw.close_up or night)
         if paired and (ground := self._unlike_ground(photo[mask].mean(0), rng)) is not None:
             moved_copy = transform.apply_image(edits.on_ground(photo, mask, ground))
             image = to_tensor(jitter_colour(moved_copy, factors))

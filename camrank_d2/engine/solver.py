@@ -31,7 +31,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     )
 
     def settings(name: str, parameter: nn.Parameter) -> tuple[str, bool, float, float]:
-        part = "backbone" if ".bottom_up." in name else "heads"
+        part = "backbone" if ".bottom_up." in name or ".lora." in name else "heads"
         part = "unet" if name.startswith("unet.") else part
         part = "site" if name.startswith("dense.site.") else part
         layer, _, kind = name.rpartition(".")

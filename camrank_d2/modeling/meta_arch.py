@@ -164,10 +164,9 @@ class CamRankRCNN(nn.Module):
             "instances": [self.backbone, ranking],
             "rank": [self.rank_head],
         }
-        kept = [
-            part for output in outputs for part in (self.backbone.bottom_up, *parts.get(output, ()))
-        ]
-        kept += general if dense.site else []
+        trunk = [self.backbone.bottom_up, getattr(self.backbone, "lora", None)]
+        kept = [part for output in outputs for part in (*trunk, *parts.get(output, ()))]
+        kept += [*trunk, *general] if dense.site else []
         self._kept = [part.requires_grad_(False) for part in kept if part is not None]
         if self.rank_head is not None:  # search times are fitted after the other training
             self.rank_head.requires_grad_("rank" not in outputs and not self.rank_head.timed)

@@ -86,6 +86,24 @@ def test_a_close_up_keeps_its_labels_aligned_and_trains_no_gaze(white_shape, epo
     assert ((item["image"][0] > 127) != (item["mask"] > 127)).float().mean() < 0.03
 
 
+@given(st.integers(0, 999))
+@settings(max_examples=15, deadline=None, derandomize=True)
+def test_an_overflowing_animal_reaches_the_frame_and_night_moves_no_label(white_shape, epoch):
+    def mapped(*settings):
+        cfg = config("unused", "INPUT.COLOR_JITTER", 0, "INPUT.ROTATION_PROB", 0, *settings)
+        return CamRankMapper(cfg, examples=[white_shape])[Draw(0, epoch, 64)]
+
+    close = mapped("INPUT.OVERFLOW_PROB", 1.0)
+    mask = close["mask"] > 127
+    assert mask.sum() > mask[1:-1, 1:-1].sum() and "fixation" not in close["supervises"]
+    assert ((close["image"][0] > 127) != mask).float().mean() < 0.03
+    day, night = mapped(), mapped("INPUT.NIGHT_PROB", 1.0)
+    assert torch.equal(day["mask"], night["mask"]) and "fixation" not in night["supervises"]
+    grey, animal = night["image"][0].float(), day["mask"] > 127
+    assert (night["image"] == grey).all() and grey[animal].mean() > grey[~animal].mean()
+    assert not torch.equal(day["image"], night["image"])
+
+
 def test_each_epoch_sees_each_image_once_at_each_size():
     cfg = config("unused", "INPUT.SIZES_TRAIN", [32, 64])
     batches = list(islice(draws(cfg, 6, 0), 12))

@@ -8,6 +8,7 @@ import timm
 import torch
 from safetensors.torch import load_file
 from support.tiny import (
+    TRANSFORMER,
     assert_same_weights,
     config,
     final_weights,
@@ -21,10 +22,12 @@ from support.tiny import (
 from support.tiny import transformer_settings as settings
 
 from camrank_d2 import Predictor
+from camrank_d2.checkpoint.loading import load_model
 from camrank_d2.errors import CamrankError
 from camrank_d2.modeling import TimmPyramid
 from camrank_d2.modeling.backbones.feature_cache import FeatureCache
 from camrank_d2.modeling.backbones.pretrained import load_pretrained
+from camrank_d2.modeling.folding import fold_norms
 
 
 def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):
@@ -42,6 +45,48 @@ def test_features_are_computed_once_and_never_stale(scenes, trunks, tmp_path):
     assert entries_after(trunks[0], retouched) == 2
     assert entries_after(trunks[1], image) == 3
     assert entries_after(trunks[0], image, "MODEL.TIMM.BLOCKS", [1, 2, 3, 5]) == 4
+
+
+def test_lora_trains_the_last_blocks_over_cached_ones_and_merges_into_timms_own(
+    scenes, trunks, tmp_path
+):
+    lora = (
+        *settings(trunks[0], tmp_path / "cache"),
+        "MODEL.TIMM.LORA_BLOCKS",
+        2,
+        "MODEL.TIMM.LORA_RANK",
+        4,
+    )
+    run = train(scenes, tmp_path / "run", *lora, "SOLVER.BACKBONE_LR", 0.02)
+    stored = load_file(run / "model.safetensors")
+    ups = [value for key, value in stored.items() if "lora" in key and key.endswith(".up")]
+    assert (
+        len(ups) == 2 * 4
+        and all(up.any() for up in ups)
+        and not any("bottom_up" in k for k in stored)
+    )
+    entries = {file: file.read_bytes() for file in (tmp_path / "cache").iterdir()}
+    assert len(entries) == 12  # one for each photo, whatever the updates were by then
+
+    # The same trunk, with the updates added by hand.
+    theirs, image = timm.create_model(TRANSFORMER, img_size=64), torch.randn(2, 3, 64, 64)
+    loaded = load_model(run, {"MODEL.BACKBONE.PRETRAINED": trunks[0], "MODEL.DEVICE": "cpu"}).model
+    theirs.load_state_dict(loaded.backbone.bottom_up.state_dict(), strict=False)
+    before = theirs.forward_intermediates(image, [0, 1, 2, 3], norm=True, intermediates_only=True)
+    layers = [each for each in theirs.blocks[2:4].modules() if isinstance(each, torch.nn.Linear)]
+    for number, layer in enumerate(layers):
+        layer.weight.data += (
+            stored[f"backbone.lora.{number}.up"] @ stored[f"backbone.lora.{number}.down"]
+        )
+    expected = theirs.forward_intermediates(image, [0, 1, 2, 3], norm=True, intermediates_only=True)
+    assert not torch.allclose(before[3], expected[3], atol=0.01)
+    torch.testing.assert_close(loaded.backbone.stages(image), expected, atol=1e-4, rtol=0)
+    fold_norms(loaded)
+    torch.testing.assert_close(loaded.backbone.stages(image), expected, atol=1e-4, rtol=0)
+
+    kept = ("MODEL.WEIGHTS", str(run), "DATASETS.SUPERVISES", [[str(scenes), ["mask"]]])
+    later = final_weights(train(scenes, tmp_path / "later", *lora, *kept))
+    assert all(torch.equal(later[key], value) for key, value in stored.items() if "lora" in key)
 
 
 def test_a_trunk_with_rotary_positions_gives_timms_own_features(tmp_path):

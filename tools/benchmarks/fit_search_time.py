@@ -22,7 +22,7 @@ from camrank_d2.modeling.roi_heads.appearance_cues import CUES
 
 
 def kept_cues(model: CamRankRCNN, dataset: Dataset, file: Path | None) -> Timed:
-    if file is None or not model.backbone.fingerprint:
+    if file is None or not model.backbone.fingerprint or getattr(model.backbone, "lora", None):
         return measure(model, dataset.samples)
     labels = hashlib.sha256((dataset.root / ANNOTATIONS).read_bytes()).hexdigest()
     key = f"{model.backbone.fingerprint} {model.size} {model.zoom is not None} {CUES} {labels}"

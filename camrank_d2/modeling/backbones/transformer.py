@@ -1,8 +1,9 @@
-"""A frozen timm vision transformer with a simple feature pyramid (as in ViTDet)."""
+"""A timm vision transformer, frozen or with LoRA, and a simple feature pyramid (as in ViTDet)."""
 
 import hashlib
 import inspect
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ...errors import CamrankError
 from ..precision import fused_attention_is_slow
 from .base import StagedBackbone
 from .feature_cache import FeatureCache
+from .lora import LowRankUpdate
 
 STRIDE = 16
 
@@ -53,12 +55,15 @@ class TimmPyramid(StagedBackbone):
         size: int,
         channels: int,
         pyramid_stages: int = 2,
+        lora_blocks: int = 0,
+        lora_rank: int = 16,
         cache: FeatureCache | None = None,
         fused_attention: bool = True,
     ) -> None:
         """`size` is the usual input side; `channels` is the pyramid's width, 0 for no pyramid."""
         super().__init__()
         import timm  # seconds that a ResNet need not wait
+        from timm.models import VisionTransformer
 
         if not name.isidentifier() or not timm.is_model(name) or "_patch" not in name:
             raise CamrankError(f"MODEL.TIMM.NAME is {name!r}; name one of timm's ViT models")
@@ -81,10 +86,23 @@ class TimmPyramid(StagedBackbone):
         for block in trunk.blocks:
             block.attn.fused_attn &= fused_attention
         self.blocks = [block - 1 for block in blocks]
+        self.frozen_blocks = max(blocks) - lora_blocks
+        if lora_blocks and not (
+            0 < self.frozen_blocks < max(blocks) and type(trunk) is VisionTransformer
+        ):
+            raise CamrankError(
+                f"MODEL.TIMM.LORA_BLOCKS needs a plain ViT, and must be under {max(blocks)}"
+            )
+        layers = trunk.blocks[self.frozen_blocks : max(blocks)].modules()
+        self.lora = nn.ModuleList(
+            LowRankUpdate(each, lora_rank) for each in layers if isinstance(each, nn.Linear)
+        )
         self.stage_channels = (trunk.embed_dim,) * 4
         self.cache = cache
         self.pyramid_stages = pyramid_stages
-        self.settings = f"{name} {blocks} {size} {fused_attention}"
+        self.settings = f"{name} {blocks} {size} {fused_attention}" + f" {lora_blocks}" * bool(
+            lora_blocks
+        )
         if channels:
             self.p4 = nn.Sequential(
                 _conv(pyramid_stages * trunk.embed_dim, channels, 1), _conv(channels, channels, 3)
@@ -103,6 +121,8 @@ class TimmPyramid(StagedBackbone):
             "name": keys.NAME,
             "blocks": keys.BLOCKS,
             "pyramid_stages": keys.PYRAMID_STAGES,
+            "lora_blocks": keys.LORA_BLOCKS,
+            "lora_rank": keys.LORA_RANK,
             "size": cfg.INPUT.SIZE_TEST,
             "channels": cfg.MODEL.FPN.OUT_CHANNELS if cfg.MODEL.RANKING.ENABLED else 0,
             "cache": FeatureCache(Path(keys.CACHE_DIR), 1e9 * keys.CACHE_GB)
@@ -127,21 +147,41 @@ class TimmPyramid(StagedBackbone):
             digest.update(weights[key].half().numpy().data)  # a float16 copy is the same trunk
         self.fingerprint = digest.hexdigest()[:16]
 
+    @torch.no_grad()
     def _tokens(self, image: Tensor) -> Tensor:
-        """(N, 3, H, W) to (N, 4, H/16, W/16, C)."""
+        """(N, 3, H, W) to what the frozen blocks give, which can be cached.
+
+        That is (N, 4, H/16, W/16, C). With LoRA it is (N, S, T, C), not yet normalised: the stages
+        among those blocks, and the last one's output.
+        """
         size = [int(side) // STRIDE * self.patch for side in image.shape[-2:]]
         trunk: Any = self.bottom_up
-        outputs = trunk.forward_intermediates(
+        run = partial(
+            trunk.forward_intermediates,
             F.interpolate(image, size=size, mode="bicubic"),
-            indices=self.blocks,
-            norm=True,
             stop_early=True,
             output_fmt="NLC",
             intermediates_only=True,
         )
-        return torch.stack(outputs, 1).unflatten(2, [side // self.patch for side in size])
+        if not self.lora:
+            outputs = run(indices=self.blocks, norm=True)
+            return torch.stack(outputs, 1).unflatten(2, [side // self.patch for side in size])
+        outputs = run(indices=self._frozen_outputs, return_prefix_tokens=True)
+        return torch.stack([torch.cat([prefix, patches], 1) for patches, prefix in outputs], 1)
 
-    @torch.no_grad()
+    @property
+    def _frozen_outputs(self) -> list[int]:
+        return sorted({min(block, self.frozen_blocks - 1) for block in self.blocks})
+
+    def _adapted(self, frozen: Tensor, shape: Sequence[int]) -> Tensor:
+        """From `_tokens`, through the blocks that train, to (N, 4, H/16, W/16, C)."""
+        trunk: Any = self.bottom_up
+        outputs = dict(zip(self._frozen_outputs, frozen.unbind(1), strict=True))
+        for block in range(self.frozen_blocks, max(self.blocks) + 1):
+            outputs[block] = trunk.blocks[block](outputs[block - 1])
+        stages = [trunk.norm(outputs[block][:, trunk.num_prefix_tokens :]) for block in self.blocks]
+        return torch.stack(stages, 1).unflatten(2, [int(side) // STRIDE for side in shape])
+
     def stages(self, image: Tensor) -> list[Tensor]:
         device = image.device.type
         dtype = (
@@ -150,11 +190,11 @@ class TimmPyramid(StagedBackbone):
         if self.training and self.cache and device == "cpu":  # a GPU computes faster than it reads
             settings = f"{self.settings} {self.fingerprint} {dtype}"
             # One at a time, so that no result depends on the batch that it came in.
-            tokens = torch.stack(
-                [self.cache.get(settings, x, self._tokens).to(dtype) for x in image]
-            )
+            tokens = torch.stack([self.cache.get(settings, x, self._tokens) for x in image])
         else:
             tokens = self._tokens(image)
+        if self.lora:
+            tokens = self._adapted(tokens.float(), image.shape[-2:])
         return [stage.to(dtype).contiguous().permute(0, 3, 1, 2) for stage in tokens.unbind(1)]
 
     def pyramid(self, stages: Sequence[Tensor]) -> dict[str, Tensor]:
