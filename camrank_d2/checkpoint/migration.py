@@ -26,7 +26,8 @@ _DOUBT = {
 
 def migrate_config(old: Mapping[str, Any]) -> dict[str, Any]:
     config = {key: value for key, value in old.items() if key not in _REMOVED}
-    # Their heads never learnt to tell a pair from an animal.
+    # Their heads learnt neither from close-ups nor to tell a pair from an animal.
+    config |= {"MODEL.ZOOM.DETECT": False}
     config |= {"MODEL.RANKING.SPLIT_REACH": 0.2, "MODEL.RANKING.SPLIT_PAIRS": False}
     if old.get("INPUT.CLOSE_UP_SIZE"):  # these shared out the mask, into up to 100 objects
         config |= {"TEST.DETECTIONS_PER_IMAGE": 100}

@@ -123,6 +123,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.ZOOM = CfgNode()
     model.ZOOM.LIKELY_LOGIT = -1.0  # a region above this gets a closer look
     model.ZOOM.ROUNDS = 2  # of close-ups; a later one is for regions that an earlier one showed
+    model.ZOOM.DETECT = True  # the RPN and the ROI heads read the close-ups too
     model.ZOOM.MARGIN = 2.0  # a close-up's size, against its region's
     model.ZOOM.MIN_SIZE = 0.1
     model.ZOOM.WEIGHT = 0.65

@@ -94,7 +94,9 @@ class Zoom:
                 new += [square(image, centres[r], keys.MARGIN * sizes[r].max()) for r in rows]
             if not new:
                 break
-            features += canvas.look(new, self.close_up_size, keys.WEIGHT, detect=detect)
+            features += canvas.look(
+                new, self.close_up_size, keys.WEIGHT, detect=detect and keys.DETECT
+            )
             windows += new
         if not features:
             return None

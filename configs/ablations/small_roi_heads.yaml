@@ -4,6 +4,8 @@ MODEL:
   WEIGHTS: ""
   TIMM:
     PYRAMID_STAGES: 4 # the early ones tell two animals' patterns apart
+  ZOOM:
+    DETECT: True
   RANKING:
     SCORE_THRESHOLD: 0.5
     SPLIT_REACH: 0.5

@@ -4,9 +4,11 @@ MODEL:
   WEIGHTS: output/small_first
   CAMOUFLAGE:
     HARD_NEGATIVE_WEIGHT: 1.0
+  ZOOM:
+    DETECT: False # this and the two SPLIT keys are as the migration sets them
   RANKING:
     SCORE_THRESHOLD: 0.65 # chosen on the validation sets
-    SPLIT_REACH: 0.2 # these two as the migration sets them
+    SPLIT_REACH: 0.2
     SPLIT_PAIRS: False
 INPUT:
   SIZE_TEST: 448
