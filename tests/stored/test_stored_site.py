@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from stored.make_site import write_trunk
-from support.red import iou
 
 from camrank_d2 import Predictor
 
@@ -17,9 +16,9 @@ def test_it_keeps_its_site_decoder_its_objects_and_their_times(tmp_path):
     now, then = predictor(STORED / "photo.png"), np.load(STORED / "expected.npz")
     assert abs(now.mask - then["mask"] / 255).mean() < 0.004
     assert len(now.instances) == len(then["outlines"]) == 4
-    for outline, (score, seconds, rank) in zip(then["outlines"], then["figures"], strict=True):
-        (found,) = (each for each in now.instances if iou(each.mask, outline) > 0.85)
-        assert (found.score, found.search_time_s) == pytest.approx((score, seconds), rel=0.05)
-        assert found.rank == rank
+    ratings = predictor.rate(now.photo, then["outlines"])
+    for rating, (score, seconds, rank) in zip(ratings, then["figures"], strict=True):
+        assert rating.iou > 0.85 and rating.rank == rank
+        assert (rating.score, rating.search_time_s) == pytest.approx((score, seconds), rel=0.02)
     predictor.model.dense.site = None
     assert abs(predictor(STORED / "photo.png").mask - then["mask"] / 255).mean() > 0.004
