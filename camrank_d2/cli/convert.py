@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from ..errors import CamrankError
+from .model_options import load_predictor
 
 Images = Annotated[
     Path | None, Option(help="The folder of photos, where it is not in the usual place.")
@@ -50,6 +51,10 @@ def command(
     instances_from_masks: Annotated[
         bool, Option("--instances-from-masks", help="Guess instances where there is only a mask.")
     ] = False,
+    outline_boxes: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Let this model outline objects that have only a box."),
+    ] = None,
     resize_labels: Annotated[
         bool, Option("--resize-labels", help="Scale label images to the size of their photos.")
     ] = False,
@@ -91,6 +96,7 @@ def command(
         output,
         options,
         instances_from_masks=instances_from_masks,
+        outliner=load_predictor(outline_boxes, None, None).outline if outline_boxes else None,
         negatives=negatives or (),
         skip_empty=skip_empty,
         skip_faulty=skip_faulty,

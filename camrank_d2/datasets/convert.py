@@ -3,10 +3,14 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ..errors import CamrankError
 from ..io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
+from ..media.images import read_photo
+from ..structures import rle
+from ..structures.prediction import Outliner
 from ..utils.findings import Findings
 from ..utils.folders import new_folder
 from ..utils.progress import track
@@ -22,6 +26,7 @@ def convert(
     options: SourceOptions,
     *,
     instances_from_masks: bool = False,
+    outliner: Outliner | None = None,
     negatives: Sequence[Path] = (),
     skip_empty: bool = False,
     skip_faulty: bool = False,
@@ -31,16 +36,20 @@ def convert(
     inputs = [*filter(None, [src, options.images]), *negatives]
     with new_folder(output, overwrite, inputs, command="convert") as staging:
         findings = Findings()
-        options = replace(options, scratch=staging)
+        options = replace(options, scratch=staging, as_targets=outliner is not None)
         dataset = read_source(src, options, findings) if src else Dataset(staging, ())
         given = (*dataset.samples, *read_negatives(negatives, dataset.samples, findings))
         samples, derived = [], False
         for position, sample in enumerate(track(given, "Checking")):
+            before = len(findings.faults)
+            with findings.collect():
+                sample = _outlined(sample, outliner) if outliner else sample
+            if len(findings.faults) > before:
+                continue
             sample = _tidied(sample, findings)
             if faults := header_faults(sample):
                 findings.faults += faults
                 continue
-            before = len(findings.faults)
             mask = inspect_files(sample, findings)
             findings.warnings += inversion(sample, mask)
             empty = mask is not None and not mask.any()
@@ -65,6 +74,9 @@ def convert(
                 "photos with nothing in them are given with --negatives"
             )
         info = dataset.info | ({"instances_derived_from": "masks"} if derived else {})
+        info |= (
+            {"model_labelled": "the outlines of objects that had only a box"} if outliner else {}
+        )
         dataset = replace(dataset, samples=tuple(samples), info=info)
         # A COCO file elsewhere may name photos that an earlier result holds.
         read = (file.resolve() for sample in samples for file in sample.files)
@@ -74,6 +86,21 @@ def convert(
             raise CamrankError(f"{output} holds the source's photos; choose another output")
         write_dataset(dataset, staging)
     return load_dataset(output), findings.warnings + [f"left out: {f}" for f in findings.faults]
+
+
+def _outlined(sample: Sample, outliner: Outliner) -> Sample:
+    """Each object that has only a box gets a model's outline, and is marked so."""
+    photo, objects = cache(lambda: read_photo(sample.image)), []
+    for found in sample.annotations or ():
+        if found.fault:
+            raise CamrankError(f"{sample.image}: {found.fault}")
+        if found.box:
+            x, y, width, height = rle.bbox(found.segmentation)  # the part that is on the photo
+            mask, guessed = outliner(photo(), (x, y, x + width, y + height))
+            extra = found.extra | {"outline": "ellipse" if guessed else "model-labelled"}
+            found = replace(found, segmentation=rle.encode(mask), box=None, extra=extra)
+        objects.append(replace(found, extra={k: v for k, v in found.extra.items() if k != "id"}))
+    return replace(sample, annotations=tuple(objects)) if objects else sample
 
 
 def _tidied(sample: Sample, findings: Findings) -> Sample:

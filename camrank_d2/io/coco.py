@@ -106,7 +106,10 @@ def box(value: Any, key: str = "bbox") -> tuple[float, ...]:
 def segmentation(value: Any, height: int, width: int) -> rle.Rle:
     """Polygons, plain RLE or compressed RLE, as compressed RLE."""
     if not value:
-        raise CamrankError('it has no "segmentation"; a box is not enough, export the outlines')
+        raise CamrankError(
+            'it has no "segmentation"; a box is not enough, export the outlines '
+            "or convert it with --outline-boxes base"
+        )
     if isinstance(value, list):
         encoded = _from_polygons(value if isinstance(value[0], list) else [value], height, width)
     elif isinstance(value, dict):

@@ -409,7 +409,8 @@ def _target(entry: coco.Entry, sample: Sample, categories: _Categories) -> Annot
         if not entry.get("segmentation") and entry.get("bbox") is not None:
             x0, y0, x1, y1 = box = coco.box(entry["bbox"])
             entry = entry | {"segmentation": [x0, y0, x1, y0, x1, y1, x0, y1]}
-        return replace(_annotation(entry, sample, categories), box=box, extra=extra)
+        found = _annotation(entry, sample, categories)
+        return replace(found, box=box, extra=found.extra | extra)
     except CamrankError as error:
         nothing = coco.segmentation([[]], sample.height, sample.width)
         return Annotation(nothing, extra=extra, fault=str(error))

@@ -1,6 +1,6 @@
 """The one result type: what a model says about a photo, at the photo's own size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from . import rle
 
 MAPS = ("mask", "fixation", "uncertainty")
+# From a photo and a box x0, y0, x1, y1 to the object's (H, W) mask, and whether that is a guess.
+Outliner = Callable[[np.ndarray, Sequence[float]], tuple[np.ndarray, bool]]
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,11 @@ from ..results.report_rows import Fields, describe, objects_of, without_faint
 from ..results.store import STORE, Store
 from ..results.tables import write_tables
 from ..structures import rle
-from ..structures.prediction import Instance
+from ..structures.prediction import Instance, Outliner
 from ..visualization.pages import REPORT, render
 
 # An (H, W, 3) uint8 RGB photo and a box x0, y0, x1, y1, to an (H, W) bool mask and whether that is
 # only a guess.
-Outliner = Callable[[np.ndarray, Sequence[float]], tuple[np.ndarray, bool]]
 Ranker = Callable[[np.ndarray, np.ndarray], dict[str, Any]]  # a mask's fields of `Instance`
 
 
