@@ -32,6 +32,7 @@ from camrank_d2.config.merging import flatten, plain
 from camrank_d2.data import CamRankMapper, register_dataset
 from camrank_d2.errors import CamrankError
 from camrank_d2.evaluation import FixationEvaluator, MaskEvaluator, RankEvaluator
+from camrank_d2.io.dataset import load_dataset
 from camrank_d2.modeling import LOSS_REGISTRY, RankROIHeads
 from camrank_d2.visualization.drawing import rank_colours
 
@@ -370,9 +371,12 @@ def test_evaluators_score_a_stock_models_instances(squares, masks):
     ("category_ids", "image_ids"), [((5,), (70, 3)), ((10, 20, 30), ("b/1", "007"))]
 )
 def test_predictions_for_a_coco_file_have_its_ids(
-    finder, tmp_path, camrank, category_ids, image_ids
+    finder, scenes, tmp_path, camrank, category_ids, image_ids
 ):
     file, out = coco_file(tmp_path, category_ids, image_ids), tmp_path / "out"
+    scene = max(load_dataset(scenes).samples, key=lambda sample: len(sample.annotations))
+    for size in OBJECTS:  # something that this model finds objects in
+        Image.open(scene.image).resize(size).save(tmp_path / f"{size[0]}.png")
     assert camrank("predict", file, "--model", finder, "--output", out)[0] == 0
     results = json.loads((out / "instances.json").read_text())
     named = {(result["file_name"], result["image_id"]) for result in results}

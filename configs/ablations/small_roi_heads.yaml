@@ -24,6 +24,7 @@ DATASETS:
   TEST: []
   SUPERVISES: [[Field/pasted-scenes, [instances]]]
 SOLVER:
+  EPOCHS: 0.0
   MAX_ITER: 1500
   BASE_LR: 3.0e-3
 OUTPUT_DIR: output/small_roi_heads

@@ -125,10 +125,7 @@ def test_a_binary_mask_is_not_taken_for_instances(scenes, white_shape, tmp_path)
     folder = relabelled(scenes, tmp_path / "masks", lambda s: masked if s.id == 1 else None)
     cfg = config(scenes, "DATASETS.TRAIN", [str(folder), str(scenes)])
     first, second, *_ = plan_examples(cfg, open_sources(cfg, "TRAIN"))
-    assert (
-        first.supervises == {"mask", "uncertainty", "instances"}
-        and "instances" in second.supervises
-    )
+    assert first.supervises == {"mask", "uncertainty"} and "instances" in second.supervises
 
 
 def test_validation_is_carved_from_training_with_copies_on_one_side(scenes, tmp_path):

@@ -190,7 +190,9 @@ class TimmPyramid(StagedBackbone):
         if self.training and self.cache and device == "cpu":  # a GPU computes faster than it reads
             settings = f"{self.settings} {self.fingerprint} {dtype}"
             # One at a time, so that no result depends on the batch that it came in.
-            tokens = torch.stack([self.cache.get(settings, x, self._tokens) for x in image])
+            cached = [self.cache.get(settings, x, self._tokens) for x in image]
+            with torch.autocast(device, enabled=False):  # bfloat16's cannot stack float16
+                tokens = torch.stack(cached)
         else:
             tokens = self._tokens(image)
         if self.lora:
