@@ -20,7 +20,7 @@ demo: setup
 	$(BIN)/camrank demo --output output/demo --overwrite
 
 test: setup
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocesses 4 --dist loadfile
 
 PHOTOS ?= output/gpu-check/generated scenes/test/images
 

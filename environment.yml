@@ -37,6 +37,7 @@ dependencies:
   - scikit-image<0.26
   - scikit-learn
   - pytest
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy
