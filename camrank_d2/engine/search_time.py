@@ -32,6 +32,7 @@ from ..utils.progress import track
 FEWEST = 20  # found objects; with fewer, no interval can be stated
 _SIZE_PRIOR, _SIZE_LEAST = 0.35, 0.2  # the search goes as area to the power of minus this
 _PENALTY = 0.3  # on the weights' distance from their prior
+_CONSISTENCY = 20  # on the change that mirroring makes, as the trunk is not symmetric
 _PRIOR_OBJECTS = 20  # as if so many more had borne out the prior
 _STEPS = 300
 
@@ -40,6 +41,7 @@ class Timed(NamedTuple):
     cues: np.ndarray  # (N, C)
     seconds: np.ndarray  # (N,)
     timed_out: np.ndarray  # (N,) bool: the time is only a lower bound
+    mirrored: np.ndarray  # (N, C): the cues in the mirrored photo
 
     def rows(self, rows: np.ndarray) -> "Timed":
         return Timed(*(values[rows] for values in self))
@@ -80,24 +82,25 @@ def measure(model: CamRankRCNN, samples: Sequence[Sample]) -> Timed:
     """The samples' `timed_objects`, in order, measured as `rate` does."""
     if model.ranking is None:
         raise CamrankError("the model has no ranking branch to learn times; start from `small`")
-    heads, cues = model.ranking.roi_heads, []
+    heads, cues, mirrored = model.ranking.roi_heads, [], []
     earlier, heads.rank_head = (
         heads.rank_head,
         RankHead(heads.num_classes, timed=True).to(model.device),
     )
     for sample in track([s for s in samples if timed_objects([s])], "Measuring cues"):
-        objects = sample.annotations or ()
-        masks = (rle.decode(one.segmentation) for one in objects)
-        measured = rank_targets(model, read_photo(sample.image), masks)["targets"].cues
-        cues.append(measured.cpu().numpy()[[*map(is_timed, objects)]])
+        objects, photo = sample.annotations or (), read_photo(sample.image)
+        for step, found in ((1, cues), (-1, mirrored)):
+            masks = (rle.decode(one.segmentation)[:, ::step].copy() for one in objects)
+            measured = rank_targets(model, photo[:, ::step].copy(), masks)["targets"].cues
+            found.append(measured.cpu().numpy()[[*map(is_timed, objects)]])
     heads.rank_head = earlier
-    return with_times(np.concatenate(cues), samples)
+    return with_times(np.concatenate(cues), np.concatenate(mirrored), samples)
 
 
-def with_times(cues: np.ndarray, samples: Sequence[Sample]) -> Timed:
+def with_times(cues: np.ndarray, mirrored: np.ndarray, samples: Sequence[Sample]) -> Timed:
     objects = timed_objects(samples)
     seconds, timed_out = zip(*((one.search_time_s, one.timed_out) for one in objects), strict=True)
-    return Timed(cues, np.array(seconds), np.array(timed_out))
+    return Timed(cues, np.array(seconds), np.array(timed_out), mirrored)
 
 
 def give_times(loaded: Loaded, sources: Sequence[Source], timed: Timed) -> Header:
@@ -141,6 +144,7 @@ def fit(
     Its weights are shrunk towards those of `earlier`, or else towards an equal say for each cue.
     """
     cues, seconds = (torch.tensor(values, dtype=torch.float32) for values in timed[:2])
+    change = torch.tensor(timed.mirrored, dtype=torch.float32) - cues
     timed_out, floor = torch.tensor(timed.timed_out), 0.75 * seconds.min()
     ranks = torch.tensor(
         np.where(timed.timed_out, 1, len(cuts) + 1 - np.searchsorted(cuts, timed.seconds))
@@ -171,6 +175,7 @@ def fit(
         )
         loss = 2 * (2 * log_spread.detach()).exp() * surprise.mean()  # as large as a squared error
         loss = loss + known_object_rank_loss(head(centred).logits, ranks, prior)
+        loss = loss + _CONSISTENCY * (change @ weights.T).square().mean()
         moved = ((weights - start) * units).square().sum()
         optimizer.zero_grad()
         (loss + (_PENALTY + _PRIOR_OBJECTS / len(cues)) * moved).backward()

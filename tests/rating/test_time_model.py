@@ -23,7 +23,7 @@ def study(count, seed, sizes=0.0):
     cues = rng.normal(size=(count, len(CUES)))
     cues[:, 0] *= sizes
     search = 1 - cues[:, :4] @ [0.7, 0.5, 0.3, -0.2] + rng.normal(0, 0.3, count)
-    return Timed(cues, 1 + np.exp(search), np.zeros(count, bool))
+    return Timed(cues, 1 + np.exp(search), np.zeros(count, bool), cues)
 
 
 def times(timer, cues):
@@ -63,9 +63,17 @@ def test_the_similarity_prior_takes_part_in_the_fit():
     assert (usual.argmax(1) != wary.argmax(1)).mean() > 0.02
 
 
+def test_a_cue_that_a_mirror_changes_loses_its_say():
+    steady = study(1000, 0)
+    noise = np.random.default_rng(1).normal(size=1000)[:, None] * (np.arange(len(CUES)) == 1)
+    fickle = steady._replace(mirrored=steady.cues + noise)
+    before, after = (fit(timed, [2, 4]).ease.weight[0] for timed in (steady, fickle))
+    assert before[1] > 0.3 and after[1] < 0.05 and after[2] > 0.15
+
+
 def test_a_time_out_is_a_lower_bound():
     whole = study(1000, 0)
-    cut = Timed(whole.cues, np.minimum(whole.seconds, 4), whole.seconds > 4)
+    cut = Timed(whole.cues, np.minimum(whole.seconds, 4), whole.seconds > 4, whole.cues)
     naive = cut._replace(timed_out=whole.timed_out)
     true, ours, theirs = (times(fit(t, [2, 3]), whole.cues)[0] for t in (whole, cut, naive))
     assert abs(np.log(ours / true)).mean() < 0.4 * abs(np.log(theirs / true)).mean()

@@ -27,11 +27,12 @@ def kept_cues(model: CamRankRCNN, dataset: Dataset, file: Path | None) -> Timed:
     labels = hashlib.sha256((dataset.root / ANNOTATIONS).read_bytes()).hexdigest()
     key = f"{model.backbone.fingerprint} {model.size} {model.zoom is not None} {CUES} {labels}"
     if not file.exists():
-        np.savez(file, key=key, cues=measure(model, dataset.samples).cues)
+        timed = measure(model, dataset.samples)
+        np.savez(file, key=key, cues=timed.cues, mirrored=timed.mirrored)
     kept = np.load(file)
     if kept["key"] != key:
         raise SystemExit(f"{file} is of another trunk, input size or dataset; name a new file")
-    return with_times(kept["cues"], dataset.samples)
+    return with_times(kept["cues"], kept["mirrored"], dataset.samples)
 
 
 def main() -> None:

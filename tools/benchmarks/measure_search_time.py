@@ -88,7 +88,8 @@ def accuracy(model: str, butterflies: Path, cues: Path | None, alone: Path | Non
     runs = [cross_validate(timed, pairs, cuts, seed) for seed in range(SHUFFLES)]
     each = pd.DataFrame(scores(run, timed.seconds, cuts) for run in runs)
     rows = {name: each.agg(name).to_dict() for name in ("mean", "min", "max")}
-    plain = timed._replace(cues=timed.cues * ~np.isin(CUES, TOKEN_CUES))
+    pixels = ~np.isin(CUES, TOKEN_CUES)
+    plain = timed._replace(cues=timed.cues * pixels, mirrored=timed.mirrored * pixels)
     rows["image cues alone"] = scores(cross_validate(plain, pairs, cuts, 0), timed.seconds, cuts)
 
     if alone:  # one butterfly in a photo, through `rate`, with the head of its fold
