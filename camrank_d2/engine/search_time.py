@@ -82,7 +82,7 @@ def measure(model: CamRankRCNN, samples: Sequence[Sample]) -> Timed:
     """The samples' `timed_objects`, in order, measured as `rate` does."""
     if model.ranking is None:
         raise CamrankError("the model has no ranking branch to learn times; start from `small`")
-    heads, cues, mirrored = model.ranking.roi_heads, [], []
+    heads, cues, mirrored = model.ranking.roi_heads, list[np.ndarray](), list[np.ndarray]()
     earlier, heads.rank_head = (
         heads.rank_head,
         RankHead(heads.num_classes, timed=True).to(model.device),
