@@ -44,6 +44,7 @@ def describe(
         unseen=_round(without_faint(entry).unseen_risk, 4),
         full=entry.at_limit or None,
         taken=entry.taken_at,
+        file_time=entry.time_source == "file" or None,
         values={key: round(value, 6) for key, value in values.items()} or None,
         objects=[_object(*pair, checked) for pair in zip_longest(objects, entry.recurring)]
         if looked or decision

@@ -68,6 +68,12 @@ def test_filters_count_and_follow_the_slider(page, survey):
     ]
 
 
+def test_a_files_own_time_is_not_shown_as_when_it_was_taken(page, survey):
+    page.goto(write_report(survey).as_uri())
+    cards = " ".join(page.inner_text("#cards").split())
+    assert "taken 2024-05-08" in cards and "file saved 2024-05-09" in cards
+
+
 def test_the_download_agrees_with_the_folders_table(page, survey):
     page.goto(write_report(survey).as_uri())
     with (survey / "photos.csv").open(encoding="utf-8-sig") as file:

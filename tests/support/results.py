@@ -99,6 +99,7 @@ def survey(tmp_path, about, outputs, box):
         Image.fromarray(np.tile(np.arange(number, number + 60, dtype=np.uint8), (40, 1))).save(path)
         own = replace(outputs, instances=found, candidates=weak, doubt=doubt)
         facts = {"taken_at": f"2024-05-0{number} 12:00:00", "latitude": 51.2345, "longitude": 7.891}
+        facts["time_source"] = "file" if name == "south/torn" else "exif"
         entries.append(writer.add(name, number, path, own, **facts))
     writer.finish(
         entries, [(tmp_path / "photos/south/cut.jpg", f"{tmp_path}/photos/south/cut.jpg is cut")]

@@ -154,6 +154,7 @@ function facts(photo, sorted) {
     !photo.checked && reasonFor(photo) && make("span", { className: "quiet reason" }, reasonFor(photo)),
     photo.full && make("span", { className: "chip" }, "at the limit of objects; there may be more"),
     ...values.map(({ key, label }) => figure(label, photo.values[key].toFixed(3), mark(key))),
-    photo.taken && figure("taken", photo.taken.slice(0, 19).replace("T", " "), mark("taken")),
+    photo.taken &&
+      figure(photo.file_time ? "file saved" : "taken", photo.taken.slice(0, 19).replace("T", " "), mark("taken")),
   ].filter(Boolean);
 }
