@@ -38,7 +38,11 @@ _FIXED = {
     ): "no such head",
     ("MODEL.SEM_SEG", "MODEL.PANOPTIC", "MODEL.RETINANET"): "no such head",
     ("MODEL.LOAD_PROPOSALS", "DATASETS.PROPOSAL", "DATASETS.PRECOMPUTED"): "the RPN proposes",
-    ("DATALOADER.SAMPLER", "DATALOADER.REPEAT", "DATALOADER.ASPECT"): "batches are plain shuffles",
+    (
+        "DATALOADER.SAMPLER",
+        "DATALOADER.REPEAT",
+        "DATALOADER.ASPECT",
+    ): "each image counts once; list a dataset twice to see it twice as often",
     ("SOLVER.MOMENTUM", "SOLVER.NESTEROV"): "the optimiser is Adam",
     ("SOLVER.REFERENCE_WORLD_SIZE",): "SOLVER.IMS_PER_BATCH is the total over all processes",
     ("TEST.AUG.",): "there is no test-time augmentation",

@@ -145,9 +145,10 @@ def _add_model_keys(model: CfgNode) -> None:
 
 
 def _add_data_keys(cfg: CfgNode) -> None:
-    cfg.INPUT.SIZES_TRAIN = (352,)  # square; each batch is one step at each size
+    cfg.INPUT.SIZES_TRAIN = (352,)  # each batch is one step at each size
     cfg.INPUT.SIZE_TEST = 352
     # Above 0, the model learns from close-ups of this size too, and predicts in several looks.
+    # It then sees photos at their own shape, with the area of a square of the sizes above.
     cfg.INPUT.CLOSE_UP_SIZE = 0
     cfg.INPUT.CLOSE_UP_STEPS = 1  # each batch is so many more steps, on other close-ups
     cfg.INPUT.CROP_BORDER = 0  # crop up to this many pixels from the width and the height

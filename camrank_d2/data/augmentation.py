@@ -5,6 +5,8 @@ from detectron2.config import CfgNode
 from detectron2.data import transforms as T
 from PIL import Image, ImageEnhance
 
+_STRETCH = 1.15  # the most that a view at its own shape is stretched
+
 
 class RandomWindow(T.Augmentation):
     """Keeps at least `scale` of each side, less up to `border` pixels, at a random place."""
@@ -34,6 +36,16 @@ def geometry(cfg: CfgNode) -> list[T.Augmentation]:
         turn = T.RandomRotation([-keys.ROTATION, keys.ROTATION], expand=False)
         steps.append(T.RandomApply(turn, keys.ROTATION_PROB))
     return steps
+
+
+def crop_to_shape(
+    image: np.ndarray, shape: tuple[int, int], rng: np.random.Generator
+) -> T.Transform:
+    """The largest window, at a random place, that resizing to `shape` hardly stretches."""
+    full = np.array(image.shape[:2])
+    kept = np.minimum(full, np.ceil(_STRETCH * (full / shape).min() * np.array(shape))).astype(int)
+    top, left = rng.integers(full - kept + 1).tolist()
+    return T.CropTransform(left, top, *kept[::-1].tolist())
 
 
 def jitter_colour(photo: np.ndarray, factors: np.ndarray) -> np.ndarray:

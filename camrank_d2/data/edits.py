@@ -7,6 +7,7 @@ import numpy as np
 
 _GRID = 64
 _LARGE = 0.08  # of the photo: a smaller animal has too few pixels to fill a frame
+_LEAST = 0.07  # of the photo: a smaller animal gets the close-up of one so large
 _SMALLEST = 0.25  # of the photo's shorter side
 
 
@@ -65,7 +66,7 @@ def close_up(
         boxes = rejected if choice < 0.35 else ()
     if boxes and rng.random() < 0.8:
         x, y, width, height = boxes[int(rng.integers(len(boxes)))]
-        side = max(width, height, 8) * rng.uniform(1.3, 3)
+        side = max(width, height, _LEAST * shape.max()) * rng.uniform(1.3, 3)
         centre = np.array([y + height / 2, x + width / 2]) + side * rng.uniform(-0.15, 0.15, 2)
     else:
         side = shape.max() * np.exp(rng.uniform(np.log(0.1), np.log(0.6)))

@@ -2,9 +2,9 @@
 
 import os
 import signal
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import count
+from itertools import count, islice
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,7 @@ from detectron2.utils import comm
 from torch.utils.data import DataLoader
 
 from ..errors import CamrankError
-from .mapper import CamRankMapper, Draw, scales
+from .mapper import CamRankMapper, Draw, is_tall, scales
 from .supervision import Example
 
 
@@ -22,19 +22,26 @@ def steps_per_epoch(cfg: CfgNode, examples: int) -> float:
     return examples * len(scales(cfg)) / cfg.SOLVER.IMS_PER_BATCH
 
 
-def draws(cfg: CfgNode, examples: int, start: int) -> Iterator[list[Draw]]:
+def draws(cfg: CfgNode, examples: Sequence[Example], start: int) -> Iterator[list[Draw]]:
     """This process's part of each batch, from iteration `start` on."""
+    own = slice(comm.get_rank(), None, comm.get_world_size())
+    steps = (
+        [Draw(*use, *scale) for use in batch[own]]
+        for batch in _batches(cfg, examples)
+        for scale in scales(cfg)
+    )
+    return islice(steps, start, None)
 
-    @lru_cache(maxsize=2)
-    def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([cfg.SEED, epoch]).permutation(examples)
 
-    sizes, total = scales(cfg), cfg.SOLVER.IMS_PER_BATCH
-    for iteration in count(start):
-        batch, scale = divmod(iteration, len(sizes))
-        own = range(batch * total + comm.get_rank(), (batch + 1) * total, comm.get_world_size())
-        places = (divmod(position, examples) for position in own)
-        yield [Draw(int(order(epoch)[place]), epoch, *sizes[scale]) for epoch, place in places]
+def _batches(cfg: CfgNode, examples: Sequence[Example]) -> Iterator[list[tuple[int, int]]]:
+    """Of examples and their epochs. Views at their own shape are all wide or all tall."""
+    waiting = defaultdict(list)
+    for epoch in count():
+        for number in np.random.default_rng([cfg.SEED, epoch]).permutation(len(examples)).tolist():
+            tall = bool(cfg.INPUT.CLOSE_UP_SIZE) and is_tall(examples[number].sample)
+            waiting[tall].append((number, epoch))
+            if len(waiting[tall]) == cfg.SOLVER.IMS_PER_BATCH:
+                yield waiting.pop(tall)
 
 
 def build_train_loader(cfg: CfgNode, examples: Sequence[Example], start: int = 0) -> DataLoader:
@@ -46,7 +53,7 @@ def build_train_loader(cfg: CfgNode, examples: Sequence[Example], start: int = 0
     workers = 0 if cfg.MODEL.DEVICE == "cpu" else cfg.DATALOADER.NUM_WORKERS
     return DataLoader(
         cast(Any, CamRankMapper(cfg, examples=examples)),
-        batch_sampler=draws(cfg, len(examples), start),
+        batch_sampler=draws(cfg, examples, start),
         num_workers=workers,
         collate_fn=list,
         worker_init_fn=_shield_worker,

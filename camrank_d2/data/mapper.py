@@ -1,4 +1,4 @@
-"""From a labelled image to the model's inputs. S is the side of the square input."""
+"""From a labelled image to the model's inputs, of H x W."""
 
 import zlib
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ from PIL import Image
 
 from ..io.dataset import Sample
 from ..media.images import read_photo
+from ..modeling.inputs import own_shape
 from ..structures import rle
 from ..structures.ranks import UNRANKED
 from . import edits
-from .augmentation import geometry, jitter_colour, salt_and_pepper
+from .augmentation import crop_to_shape, geometry, jitter_colour, salt_and_pepper
 from .catalog import to_sample, without_split
 from .splits import OUTPUTS, supervision_limits
 from .supervision import Example, labels_of
@@ -43,6 +44,10 @@ def scales(cfg: CfgNode) -> list[tuple[int, int]]:
     return [(size, 0) for size in cfg.INPUT.SIZES_TRAIN] + close_ups
 
 
+def is_tall(sample: Sample) -> bool:
+    return sample.height > sample.width
+
+
 def to_tensor(photo: np.ndarray) -> torch.Tensor:
     """(H, W, 3) to (3, H, W)."""
     return torch.from_numpy(photo.copy()).permute(2, 0, 1)
@@ -51,8 +56,8 @@ def to_tensor(photo: np.ndarray) -> torch.Tensor:
 class CamRankMapper:
     """Maps a Detectron2 dataset dict, or a `Draw` from `examples` by indexing, to a dict with:
 
-    - "image": (3, S, S) uint8; "file_name"; "epoch"; "supervises": the outputs that it trains
-    - "mask", "fixation": (S, S) uint8, where supervised
+    - "image": (3, H, W) uint8; "file_name"; "epoch"; "supervises": the outputs that it trains
+    - "mask", "fixation": (H, W) uint8, where supervised
     - "instances", where supervised: gt_boxes, gt_masks, gt_classes, gt_ranks (1..K or UNRANKED)
     - "easier_copy", sometimes: the same again, with the objects on a ground where they stand out
 
@@ -64,6 +69,7 @@ class CamRankMapper:
     ) -> None:
         self.examples = examples
         self.scales = scales(cfg)
+        self.own_shape = bool(cfg.INPUT.CLOSE_UP_SIZE)  # as such a model predicts
         self.is_train = is_train
         self.limits = supervision_limits(cfg)
         self.datasets = cfg.DATASETS.TRAIN
@@ -136,7 +142,12 @@ class CamRankMapper:
             supervises -= {"fixation", "rank"}  # nobody looked at the crop alone
         moved = T.AugInput(T.TransformList(steps).apply_image(photo))
         steps.append(self.geometry(moved))
-        resize = T.ResizeTransform(*moved.image.shape[:2], draw.size, draw.size)
+        shape = draw.size, draw.size
+        if self.own_shape and not draw.close_up:
+            shape = own_shape(*((4, 3) if is_tall(sample) else (3, 4)), draw.size)
+            steps.append(crop_to_shape(moved.image, shape, rng))
+            moved.transform(steps[-1])
+        resize = T.ResizeTransform(*moved.image.shape[:2], *shape)
         transform = T.TransformList([*steps, resize])
 
         if draw.close_up and rng.random() < 0.5:  # with as few pixels as a far animal has
@@ -164,7 +175,7 @@ class CamRankMapper:
         if "fixation" in supervises:
             item["fixation"] = torch.from_numpy(transform.apply_image(sample.fixation()).copy())
         if supervises & {"instances", "rank"}:
-            item["instances"] = _instances(sample, transform, draw.size, "rank" in supervises)
+            item["instances"] = _instances(sample, transform, shape, "rank" in supervises)
         if mask is None or "instances" not in supervises or not len(item["instances"]):
             return item
         paired = rng.random() < self.pair_prob and not (draw.close_up or night)
@@ -194,7 +205,9 @@ def _regions(sample: Sample, mask: np.ndarray) -> list[list[int]]:
     return [stats[np.bincount(own).argmax(), :4].tolist() for own in inside if own.any()]
 
 
-def _instances(sample: Sample, transform: T.Transform, size: int, ranked: bool) -> Instances:
+def _instances(
+    sample: Sample, transform: T.Transform, shape: tuple[int, int], ranked: bool
+) -> Instances:
     """Boxes come from the moved masks, so they stay tight through crops and rotations."""
     masks, boxes, ranks = [], [], []
     for annotation in sample.annotations or ():
@@ -206,8 +219,8 @@ def _instances(sample: Sample, transform: T.Transform, size: int, ranked: bool) 
             ranks.append(annotation.rank if ranked and annotation.rank else UNRANKED)
     gt_ranks = torch.tensor(ranks, dtype=torch.int64)
     return Instances(
-        (size, size),
-        gt_masks=BitMasks(torch.from_numpy(np.array(masks, bool).reshape(-1, size, size))),
+        shape,
+        gt_masks=BitMasks(torch.from_numpy(np.array(masks, bool).reshape(-1, *shape))),
         gt_boxes=Boxes(torch.tensor(np.array(boxes, np.float32).reshape(-1, 4))),
         gt_ranks=gt_ranks,
         gt_classes=(gt_ranks - 1).clamp(min=0),

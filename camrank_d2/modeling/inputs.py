@@ -46,9 +46,9 @@ def with_labels(item: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def resized(item: dict[str, Any], side: int) -> dict[str, Any]:
-    """The image and its labels as squares."""
-    size, (height, width) = (side, side), item["image"].shape[1:]
+def resized(item: dict[str, Any], size: tuple[int, int]) -> dict[str, Any]:
+    """The image and its labels at this height and width."""
+    height, width = item["image"].shape[1:]
     if (height, width) == size:
         return item
     item = item | {"image": resize_pixels(item["image"], size)}
@@ -59,5 +59,5 @@ def resized(item: dict[str, Any], side: int) -> dict[str, Any]:
         masks = 255 * found.gt_masks.tensor
         found.gt_masks = BitMasks(resize_pixels(masks, size) > 127 if len(found) else masks)
         found.gt_boxes = found.gt_boxes.clone()
-        found.gt_boxes.scale(side / width, side / height)
+        found.gt_boxes.scale(size[1] / width, size[0] / height)
     return item

@@ -322,10 +322,10 @@ class CamRankRCNN(nn.Module):
             if "easier_copy" in item
         ]
         # Our mapper has chosen a size; another's images are brought to one.
-        sizes = self.train_sizes
-        side = batch[0]["image"].shape[-1]
-        side = side if "supervises" in batch[0] else sizes[int(torch.randint(len(sizes), ()))]
-        batch = [resized(with_labels(item), side) for item in (*batch, *copies)]
+        size = tuple(batch[0]["image"].shape[1:])
+        if "supervises" not in batch[0]:
+            size = (self.train_sizes[int(torch.randint(len(self.train_sizes), ()))],) * 2
+        batch = [resized(with_labels(item), size) for item in (*batch, *copies)]
         ranked = self.ranking is not None and bool(rows_supervising(batch, "instances", "rank"))
         seen = self.encode(
             torch.stack([item["image"] for item in batch]),

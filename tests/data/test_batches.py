@@ -104,15 +104,41 @@ def test_an_overflowing_animal_reaches_the_frame_and_night_moves_no_label(white_
     assert not torch.equal(day["image"], night["image"])
 
 
-def test_each_epoch_sees_each_image_once_at_each_size():
+def test_each_epoch_sees_each_image_once_at_each_size(white_shape):
     cfg = config("unused", "INPUT.SIZES_TRAIN", [32, 64])
-    batches = list(islice(draws(cfg, 6, 0), 12))
+    batches = list(islice(draws(cfg, 6 * [white_shape], 0), 12))
     first = sorted((d.example, d.size) for batch in batches for d in batch if d.epoch == 0)
     assert first == [(example, size) for example in range(6) for size in (32, 64)]
     assert [d.example for b in batches[:6] for d in b] != [
         d.example for b in batches[6:] for d in b
     ]
-    assert list(islice(draws(cfg, 6, 5), 7)) == batches[5:]
+    assert list(islice(draws(cfg, 6 * [white_shape], 5), 7)) == batches[5:]
+
+
+@given(st.integers(0, 999), st.integers(60, 240), st.integers(60, 240))
+@settings(max_examples=25, deadline=None, derandomize=True)
+def test_at_its_own_shape_a_square_stays_nearly_square(tmp_path_factory, epoch, height, width):
+    square = np.zeros((height, width), bool)
+    square[height // 2 - 10 : height // 2 + 10, width // 2 - 10 : width // 2 + 10] = True
+    Image.fromarray(square).save(file := tmp_path_factory.mktemp("square") / "square.png")
+    sample = Sample(1, "square", file, height, width, (Annotation(rle.encode(square)),))
+    cfg = config("unused", "INPUT.CLOSE_UP_SIZE", 64, "INPUT.ROTATION_PROB", 0)
+    item = CamRankMapper(cfg, examples=[Example(sample, labels_of(sample), "")])[
+        Draw(0, epoch, 448)
+    ]
+    assert item["mask"].shape == ((512, 384) if height > width else (384, 512))
+    for x0, y0, x1, y1 in item["instances"].gt_boxes:
+        if min(x0, y0) > 0 and x1 < item["mask"].shape[1] and y1 < item["mask"].shape[0]:
+            assert 1 / 1.2 < (x1 - x0) / (y1 - y0) < 1.2
+
+
+def test_wide_and_tall_photos_never_share_a_batch_and_none_is_lost(white_shape):
+    tall = white_shape._replace(sample=replace(white_shape.sample, height=200))
+    cfg = config("unused", "INPUT.CLOSE_UP_SIZE", 32)
+    batches = list(islice(draws(cfg, 3 * [tall] + 4 * [white_shape], 0), 0, 14, 2))
+    assert all(len({draw.example < 3 for draw in batch}) == 1 for batch in batches)
+    uses = sorted((draw.example, draw.epoch) for batch in batches for draw in batch)
+    assert uses == [(example, epoch) for example in range(7) for epoch in range(2)]
 
 
 def test_images_without_objects_are_kept(scenes):

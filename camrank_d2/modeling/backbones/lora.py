@@ -18,7 +18,8 @@ class LowRankUpdate(nn.Module):
         self._hook = layer.register_forward_hook(self._add)
 
     def _add(self, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
-        return output + F.linear(F.linear(inputs[0], self.down), self.up)
+        low = F.linear(inputs[0], self.down).flatten(0, -2)
+        return output.flatten(0, -2).addmm(low, self.up.T).view_as(output)
 
     @torch.no_grad()
     def merge(self) -> None:
