@@ -39,11 +39,9 @@ def starting_weights(cfg: CfgNode) -> Start | None:
     content = read_weights(path)
     if header is None and "header" in content:
         header = Header.from_metadata(content["header"], path)
-    return Start(
-        path,
-        header.tensors(content, path) if header else _from_detectron2(cfg, content, path),
-        header,
-    )
+    if header is None:
+        return Start(path, _from_detectron2(cfg, content, path), None)
+    return Start(path, header.tensors(content, path, cfg.MODEL.BACKBONE.PRETRAINED), header)
 
 
 def initialise(cfg: CfgNode, model: CamRankRCNN, start: Start | None) -> None:

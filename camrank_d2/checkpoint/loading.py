@@ -118,7 +118,7 @@ def _load(cfg: CfgNode, header: Header, path: Path, content: dict[str, Any]) -> 
             raise CamrankError(
                 f"{source} is not the backbone that {path} was trained on; give that"
             )
-    load_strictly(model, header.tensors(content, path), path)
+    load_strictly(model, header.tensors(content, path, cfg.MODEL.BACKBONE.PRETRAINED), path)
     header.restrict(model)
     name = path.resolve().parent.name if path.stem.startswith("model") else path.stem
     return Loaded(model.eval(), cfg, header, header.about(name, model))

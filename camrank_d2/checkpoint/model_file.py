@@ -21,10 +21,12 @@ from ..modeling.backbones.pretrained import is_hub_name
 from ..structures.prediction import ModelInfo
 from ..utils.folders import atomic_write
 from ..utils.state_dicts import non_finite, own_tensors, require_whole, summary, tensors_in
+from .differences import add_pretrained, subtract_pretrained
 from .migration import migrate_config, migrate_tensors
 
 FORMAT_VERSION = 2
 SHIPPED = Path(__file__).resolve().parents[1] / "models"
+_PRETRAINED = "MODEL.BACKBONE.PRETRAINED"
 _SECTIONS = ("MODEL.", "INPUT.", "TEST.DETECTIONS_PER_IMAGE")
 # These describe a machine or a loader, not a model, and some would give away its paths.
 _LOCAL = (
@@ -67,17 +69,17 @@ class Header:
             if key not in stock or plain(value) != plain(stock[key])
         }
         if not is_hub_name(cfg.MODEL.BACKBONE.PRETRAINED):
-            config["MODEL.BACKBONE.PRETRAINED"] = ""
+            config[_PRETRAINED] = ""
         return cls(config, dict(trained_on), list(rank_names), fingerprint)
 
     def to_metadata(self) -> dict[str, str]:
         fields = {key: value for key, value in vars(self).items() if key != "old_config"}
         return {"camrank_format": str(FORMAT_VERSION), "camrank": json.dumps(fields)}
 
-    def tensors(self, content: Mapping[str, Any], path: Path) -> dict[str, Tensor]:
-        """Those of the file that this header came from, in today's format."""
+    def tensors(self, content: Mapping[str, Any], path: Path, trunk: str) -> dict[str, Tensor]:
+        """Those of this header's file, in today's format. `trunk` names the pretrained one."""
         if self.old_config is None:
-            return tensors_in(content)
+            return add_pretrained(tensors_in(content), trunk, path)
         try:
             return migrate_tensors(tensors_in(content), self.old_config, self.trained_on)
         except (KeyError, RuntimeError):
@@ -151,19 +153,19 @@ def save_model(
     path: Path,
     model: CamRankRCNN,
     header: Header,
-    half: bool = False,
+    compact: bool = False,
     changed: Mapping[str, Tensor] | None = None,
 ) -> None:
-    """`half` stores the convolutions and matrices as float16, at half the size.
+    """`compact` stores convolutions and matrices as float16, and a ResNet as its difference.
 
     `changed` tensors are stored in place of the model's own.
     """
-    tensors = {
-        key: value.to(
-            "cpu", torch.float16 if half and value.dim() > 1 and value.numel() > 99 else value.dtype
-        ).contiguous()
-        for key, value in {**own_tensors(model), **(changed or {})}.items()
-    }
+    tensors = {**own_tensors(model), **(changed or {})}
+    if compact and not header.fingerprint and header.config.get(_PRETRAINED):
+        tensors = subtract_pretrained(tensors, header.config[_PRETRAINED])
+    for key, value in tensors.items():
+        half = compact and value.is_floating_point() and value.dim() > 1 and value.numel() > 99
+        tensors[key] = value.to("cpu", torch.float16 if half else value.dtype).contiguous()
     if path.suffix != ".safetensors":
         raise CamrankError(f"{path}: a model's file name must end in .safetensors")
     if broken := non_finite(tensors):

@@ -68,7 +68,7 @@ def test_one_pixel_a_corner_and_a_flat_photo_are_rated(rater):
 @pytest.mark.parametrize("kind", ["colour", "edge", "pattern"])
 def test_a_planted_giveaway_gets_the_largest_share(kind):
     path, head = find_model("small"), RankHead(3, timed=True)
-    shipped = read_header(path).tensors(load_file(path), path)
+    shipped = read_header(path).tensors(load_file(path), path, "")
     head.ease.weight.data = shipped["ranking.roi_heads.rank_head.ease.weight"]
     stripes = np.sign(np.sin(np.indices(SHAPE)[1] * 1.3)) * disc(radius=16)
     change = {

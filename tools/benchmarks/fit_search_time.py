@@ -50,7 +50,7 @@ def main() -> None:
     dataset = load_dataset(args.dataset)
     source = Source(args.dataset.resolve().name, dataset, frozenset(OUTPUTS))
     header = give_times(loaded, [source], kept_cues(loaded.model, dataset, args.cues))
-    save_model(args.output, loaded.model, header, half=True)
+    save_model(args.output, loaded.model, header, compact=True)
 
 
 if __name__ == "__main__":

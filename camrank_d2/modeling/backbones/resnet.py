@@ -23,6 +23,15 @@ def detectron2_name(key: str) -> str:
     return key.replace("downsample.0", "shortcut").replace("downsample.1", "shortcut.norm")
 
 
+def detectron2_names(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The trunk's part of a torchvision or timm ResNet."""
+    return {
+        detectron2_name(key): value
+        for key, value in weights.items()
+        if not key.startswith("fc.") and not key.endswith("num_batches_tracked")
+    }
+
+
 class _GivenStages(Backbone):
     """Lets the stock FPN run on stages that are already computed."""
 
@@ -73,10 +82,4 @@ class StagedResNet(StagedBackbone):
         return {} if self.fpn is None else self.fpn.output_shape()
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
-        self.bottom_up.load_state_dict(
-            {
-                detectron2_name(key): value
-                for key, value in weights.items()
-                if not key.startswith("fc.") and not key.endswith("num_batches_tracked")
-            }
-        )
+        self.bottom_up.load_state_dict(detectron2_names(weights))
