@@ -13,11 +13,12 @@ from torch.nn import functional as F
 from ..io.dataset import Sample
 from ..modeling import CamRankRCNN
 from ..modeling.postprocessing import Output
+from ..structures import rle
 from ..structures.prediction import Prediction
 
-_PRIOR = (
-    4.0  # the precision of a Gaussian round the earlier weights, so that few photos move little
-)
+MASK_IOU, BOX_IOU = 0.5, 0.3  # of a match; the latter where people gave only a box
+_STRAY = 0.25  # a false object has less of itself on the animals
+_PRIOR = 4.0  # the precision of a Gaussian round the earlier weights, so few photos move little
 
 
 class Outcome(NamedTuple):
@@ -31,7 +32,7 @@ class Outcome(NamedTuple):
 
 
 def outcome_of(output: Output, prediction: Prediction, sample: Sample) -> Outcome | None:
-    """None if the photo has no instance labels. A match is a mask IoU of a half."""
+    """None if the photo has no instance labels."""
     found = [one.segmentation for one in (*(prediction.instances or ()), *prediction.candidates)]
     if (
         sample.annotations is None
@@ -39,12 +40,21 @@ def outcome_of(output: Output, prediction: Prediction, sample: Sample) -> Outcom
         or len(found) != len(output["instances"])
     ):
         return None
-    truth, crowd = (
-        [a.segmentation for a in sample.annotations],
-        [a.crowd for a in sample.annotations],
+    truth = [one.segmentation for one in sample.annotations]
+    boxed = np.array(["outline" in one.extra for one in sample.annotations], bool)
+    by_mask, stray = compare(found, truth, MASK_IOU)
+    by_box = compare([*map(rle.bbox, found)], [*map(rle.bbox, truth)], BOX_IOU)[0]
+    single = np.array([not one.crowd for one in sample.annotations], bool)
+    return with_matches(output, np.where(boxed, by_box, by_mask)[:, single], stray)
+
+
+def compare(found: list, truth: list, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of R and G masks or boxes: (R, G) whose IoU is `least`, and (R,) that lie off every one."""
+    overlap, inside = (
+        np.reshape(iou(found, truth, [crowd] * len(truth)), (len(found), len(truth)))
+        for crowd in (False, True)  # against a crowd, it gives the share that lies inside
     )
-    matches = np.reshape(iou(found, truth, crowd), (len(found), len(truth))) >= 0.5
-    return with_matches(output, matches[:, np.logical_not(crowd)], matches.sum(1) == 0)
+    return overlap >= least, inside.sum(1) < _STRAY
 
 
 def with_matches(output: Output, matches: np.ndarray, stray: np.ndarray) -> Outcome:

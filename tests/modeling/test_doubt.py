@@ -5,7 +5,7 @@ import pytest
 import torch
 from support.tiny import config, fresh_model
 
-from camrank_d2.engine.calibration import Outcome, calibrate
+from camrank_d2.engine.calibration import Outcome, calibrate, compare
 from camrank_d2.modeling.doubt import DoubtHead
 
 
@@ -29,6 +29,13 @@ def test_the_uncertain_edge_of_an_object_is_no_sign_of_another():
     cues = DoubtHead.measure(mask, uncertainty, torch.zeros(0, 5), torch.zeros(0))
     none = torch.zeros(0).long()
     assert DoubtHead()(*cues, none, none > 0)[0].tolist() == pytest.approx([0, 0.5], abs=1e-3)
+
+
+def test_part_of_an_animal_is_no_match_but_no_false_object_either():
+    found = [[0.0, 0, 10, 8], [0.0, 0, 3, 3], [8.0, 0, 10, 10]]  # most, a corner, and a fifth on it
+    matches, stray = compare(found, [[0.0, 0, 10, 10]], 0.5)
+    assert matches[:, 0].tolist() == [True, False, False] and stray.tolist() == [False, False, True]
+    assert compare(found, [], 0.5)[1].all()
 
 
 def test_fitting_makes_overconfident_scores_and_the_doubt_into_probabilities():

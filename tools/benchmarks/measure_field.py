@@ -14,13 +14,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pycocotools.mask import iou
 from scipy.stats import mannwhitneyu
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from camrank_d2 import Predictor
 from camrank_d2.data.catalog import datasets_root, find_dataset
-from camrank_d2.engine.calibration import Outcome, calibrate, with_matches
+from camrank_d2.engine.calibration import (
+    BOX_IOU,
+    MASK_IOU,
+    Outcome,
+    calibrate,
+    compare,
+    with_matches,
+)
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.media.images import read_photo
 from camrank_d2.media.photos import images_under
@@ -29,7 +35,18 @@ from camrank_d2.structures import rle
 from camrank_d2.structures.prediction import Prediction
 from camrank_d2.utils.progress import track
 
-SETS = ("Empty", "Butterflies", "CAMO", "Crowds", "Pairs", "Fish", "Deer", "OSIE")
+SETS = (
+    "Empty",
+    "Butterflies",
+    "CAMO",
+    "Crowds",
+    "Pairs",
+    "Fish",
+    "Deer",
+    "Overflow",
+    "Night",
+    "OSIE",
+)
 
 
 class Answer(NamedTuple):
@@ -45,11 +62,6 @@ class Answer(NamedTuple):
         return self.stray or self.found < self.animals
 
 
-def overlaps(found: list, truth: list, crowd: bool = False) -> np.ndarray:
-    """(found, truth) IoUs. Against a crowd, pycocotools gives the share that lies inside."""
-    return np.reshape(iou(found, truth, [crowd] * len(truth)), (len(found), len(truth)))
-
-
 def judge(
     predictor: Predictor, file: Path, truth: list, least: float, boxed: bool = False
 ) -> tuple[Answer, Prediction]:
@@ -60,7 +72,7 @@ def judge(
     count = len(result.instances or ())
     outlines = [one.segmentation for one in (*(result.instances or ()), *result.candidates)]
     found: list = [*map(rle.bbox, outlines)] if boxed else outlines
-    hits, stray = overlaps(found, truth) >= least, overlaps(found, truth, True).sum(1) < 0.25
+    hits, stray = compare(found, truth, least)
     figures = len(truth), int(hits[:count].any(0).sum()), count, bool(stray[:count].any())
     return Answer(*figures, result.doubt or 0, with_matches(output, hits, stray)), result
 
@@ -74,7 +86,7 @@ def with_boxes(predictor: Predictor, folder: Path) -> Iterator[Answer]:
                 [float(row[k]) for k in ("x", "y", "width", "height")]
             )
     for photo in track(images_under(folder), folder.parent.name):
-        yield judge(predictor, photo, boxes[photo], 0.3, boxed=True)[0]
+        yield judge(predictor, photo, boxes[photo], BOX_IOU, boxed=True)[0]
 
 
 def calibration_error(doubts: np.ndarray, wrong: np.ndarray) -> float:
@@ -116,7 +128,7 @@ def main() -> None:
             for sample in track(dataset.samples, name):
                 truth = [annotation.segmentation for annotation in sample.annotations or ()]
                 answer, result = judge(
-                    predictor, sample.image, truth, 0.6 if name == "Pairs" else 0.5
+                    predictor, sample.image, truth, 0.6 if name == "Pairs" else MASK_IOU
                 )
                 answers[name].append(answer)
                 scores += [scorer.score(result, sample)] if name == "CAMO" else []

@@ -15,11 +15,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from measure_field import overlaps
 from tabulate import tabulate  # type: ignore[import-untyped]
 
 from camrank_d2 import Predictor
 from camrank_d2.datasets.pasted_scenes import animals_in, write_pasted_scenes
+from camrank_d2.engine.calibration import compare
 from camrank_d2.io.dataset import Dataset, load_dataset
 from camrank_d2.io.decisions import ACCEPTED, REJECTED
 from camrank_d2.media.photos import images_under
@@ -39,7 +39,7 @@ def review(folder: Path, scenes: Dataset) -> None:
     labels = {sample.name: sample.annotations or () for sample in scenes.samples}
     for number, entry in enumerate(session.entries):
         truth = [animal.segmentation for animal in labels[entry.name]]
-        right = overlaps([found.segmentation for found in entry.found], truth) >= 0.5
+        right = compare([found.segmentation for found in entry.found], truth, 0.5)[0]
         verdicts = [
             {"id": index, "verdict": ACCEPTED if hits.any() else REJECTED, "label": ""}
             for index, hits in enumerate(right)
