@@ -68,7 +68,7 @@ class Zoom:
         peaks = self._faint_peaks(maps[:, 0], apart, keys.SPOTS * (1 + int(tiled[0])))
         second, spots = [], []
         for image, (boxes, mass, large, points) in enumerate(self._regions(canvas, peaks)):
-            if large.any():
+            if large.any() and keys.LARGE_WEIGHT:
                 boxes = boxes[large | (mass > 0)]
                 low, high = boxes[:, :2].min(0), boxes[:, 2:].max(0)
                 second.append(

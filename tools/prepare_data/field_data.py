@@ -1,15 +1,15 @@
 #!/usr/bin/env python
 """Make the datasets that train and measure the shipped models: field_data.py SOURCES.
 
-SOURCES holds Empty/, Butterflies/, Fish/ and Deer/, as datasets/README.md describes.
-CAMO-instances must be converted already. Sources, sites, grounds and species
-are each on one side of the splits below.
+datasets/README.md describes SOURCES. Convert CAMO-instances, and run outline_boxes.py and
+label_photos.py, first. Sources, sites, grounds and species are each on one side of the splits.
 """
 
 import argparse
 import csv
 import shutil
 import zlib
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,9 +22,11 @@ from camrank_d2.data.catalog import datasets_root, find_dataset
 from camrank_d2.data.splits import Source, split_off
 from camrank_d2.datasets.convert import write_dataset
 from camrank_d2.datasets.cutouts import place, read_cutout
+from camrank_d2.datasets.duplicates import picture_groups
 from camrank_d2.datasets.pasted_scenes import Scene, animals_in, write_pasted_scenes
-from camrank_d2.io.dataset import Dataset, Sample, load_dataset, save_dataset
+from camrank_d2.io.dataset import Annotation, Dataset, Sample, load_dataset, save_dataset
 from camrank_d2.media.images import image_size, read_photo
+from camrank_d2.structures import rle
 
 # Folders of Empty and of Fish, and grounds of Butterflies. All others train.
 HELD_OUT = {
@@ -33,12 +35,65 @@ HELD_OUT = {
     "7426 7490 9866",
 }
 SPECIES = ("test", "test", "val", "train", "train", "train", "train", "train")  # by a name's hash
-SCENES = 660
+SCENES = 1000
 BUTTERFLY_SCENES = {"val": 60, "test": 100}
 
 
 def split_of(name: str) -> str:
     return next((split for split, names in HELD_OUT.items() if name in names.split()), "train")
+
+
+def boxed_photos(sources: Path, name: str, split: str) -> list[Path]:
+    """Of Fish or Deer. They are thinned, since neighbouring frames are near copies."""
+    if name == "Fish":
+        frames = sorted(sources.glob("Fish/*/*"))
+        return [path for path in frames if split_of(path.parent.name) == split][::5]
+    deer = sorted(sources.glob("Deer/*.jpg"))
+    if split != "train":
+        return deer[split == "test" :: 20]
+    # The web has many photos twice.
+    held, others = deer[::20] + deer[1::20], deer[2::4]
+    groups = picture_groups([Sample(0, p.stem, p, *image_size(p)) for p in held + others])
+    own = dict(zip(groups[len(held) :], others, strict=True))
+    return [path for group, path in own.items() if group not in groups[: len(held)]]
+
+
+def write_training_scenes(root: Path, targets: list[Path], grounds: list[Path]) -> None:
+    def samples(name: str) -> tuple[Sample, ...]:
+        return load_dataset(root / name).samples
+
+    pools = 3 * [[*map(read_cutout, targets)]] + 4 * [animals_in(samples("CAMO-instances"))]
+    pools += [animals_in(samples(f"{name}/train")) for name in ("ImageNet", "Deer-outlined")]
+    water = [frame.image for frame in samples("Fish-outlined/train") if not frame.annotations]
+    write_pasted_scenes(root / "pasted-scenes", pools, grounds + water[::8], SCENES, 0)
+
+
+def write_hard_views(root: Path, split: str) -> None:
+    """Large animals of unseen kinds, too close for the frame and in the dark.
+
+    On purpose, these are not made by the code that makes such views for training.
+    """
+    rng, views = np.random.default_rng(0), defaultdict(list)
+    for sample in load_dataset(root / "ImageNet" / split).samples:
+        photo, mask = read_photo(sample.image), sample.mask()
+        if mask is None or len(sample.annotations or ()) > 1 or mask.mean() < 0.1:
+            continue
+        x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+        for top, bottom in ((0.25, 0.7), (0.5, 0.95)):  # its middle, and its legs or belly
+            rows = slice(y + int(top * height), y + int(bottom * height))
+            window = rows, slice(x + width // 4, x + 3 * width // 4)
+            if mask[window].mean() > 0.3:
+                views["Overflow"].append((photo[window], mask[window]))
+        dark = 0.2 * cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) + rng.normal(4, 3, mask.shape)
+        views["Night"].append((dark.clip(0).astype(np.uint8), mask))
+    for name, own in views.items():
+        (images := root / name / split / "images").mkdir(parents=True)
+        samples = []
+        for number, (photo, mask) in enumerate(own, 1):
+            Image.fromarray(photo).save(file := images / f"{number:03d}.jpg", quality=80)
+            found = (Annotation(rle.encode(mask)),)
+            samples.append(Sample(number, file.stem, file, len(mask), mask.shape[1], found))
+        save_dataset(Dataset(images.parent, tuple(samples)))
 
 
 def write_trials(root: Path, targets: list[Path], grounds: list[Path], count: int) -> None:
@@ -129,19 +184,15 @@ def main() -> None:
         ]
         print(f"{split}: {len(empty)} empty photos, {len(grounds)} grounds, {len(targets)} targets")
         if split == "train":
-            pools = 2 * [[*map(read_cutout, targets)]] + 3 * [animals_in(fit.dataset.samples)]
             # The study's grounds are few but large and cluttered, so each counts eight times.
-            write_pasted_scenes(root / "pasted-scenes", pools, empty + 8 * grounds, SCENES, 0)
+            write_training_scenes(root, targets, empty + 8 * grounds)
             continue
         write_trials(root / "Butterflies" / split, targets, grounds, BUTTERFLY_SCENES[split])
         write_groups(root / "Crowds" / split, targets, grounds, len(grounds), 40, paired=False)
         write_groups(root / "Pairs" / split, targets, grounds, 4 * len(grounds), 6, paired=True)
-        fish = [p for p in sorted(sources.glob("Fish/*/*")) if split_of(p.parent.name) == split]
-        write_boxed(
-            root / "Fish" / split, sources / "Fish", fish[::5]
-        )  # neighbours are near copies
-        deer = sorted(sources.glob("Deer/*.jpg"))[split == "test" :: 20]
-        write_boxed(root / "Deer" / split, sources / "Deer", deer)
+        for name in ("Fish", "Deer"):
+            write_boxed(root / name / split, sources / name, boxed_photos(sources, name, split))
+        write_hard_views(root, split)
         bare = (
             Sample(number, path.stem, path, *image_size(path), annotations=())
             for number, path in enumerate(empty + grounds, 1)
