@@ -2,28 +2,33 @@
 _BASE_: shipped/small.yaml
 MODEL:
   WEIGHTS: small
+  TIMM:
+    CACHE_DIR: output/feature_cache
+  REHEARSAL:
+    STORE: False
+    WEIGHT: 3.0
   CAMOUFLAGE:
-    SITE_DECODER: True # so that it keeps what it knows
     HARD_NEGATIVE_WEIGHT: 0.0
     CLUTTER_WEIGHT: 1.0
     SMALL_OBJECT_WEIGHT: 1.0
 INPUT:
+  CROP_SCALE: 0.85
+  COLOR_JITTER: 0.1
   EMPTY_CROP_PROB: 0.0
+  OVERFLOW_PROB: 0.0
+  NIGHT_PROB: 0.0
   VIEWS: 1
-  CLOSE_UP_VIEWS: 3 # each costs a third of a whole view
+  CLOSE_UP_VIEWS: 2 # each costs two fifths of a whole view
 DATASETS:
   TRAIN: []
-  TEST: []
+  VAL: []
   SUPERVISES: []
   VAL_FRACTION: 0.2 # held out, to show whether it helped
-  SITE_SCENES: 280
+  SITE_SCENES: 120
 SOLVER:
-  EPOCHS: 7.5
-  SITE_LR: 2.0e-3
+  EPOCHS: 7.0
+  SITE_LR: 1.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them
   WEIGHT_DECAY: 0.0
   WARMUP_ITERS: 10
-  CLIP_GRADIENTS: {ENABLED: True, CLIP_TYPE: norm}
-TEST:
-  EVAL_PERIOD: 0
 OUTPUT_DIR: output/finetune

@@ -19,7 +19,7 @@ from ..utils.state_dicts import misfits, non_finite, own_tensors, read_weights, 
 from .model_file import Header, find_model, read_header
 
 logger = logging.getLogger(__name__)
-_TRUNK, _MASK, _SITE = "backbone.bottom_up.", "dense.mask_decoder.", "dense.site."
+_TRUNK = "backbone.bottom_up."
 # Their shapes follow the number of classes, so another task's are rightly left behind.
 _PER_CLASS = ("box_predictor.", "mask_head.predictor.", "rank_head.")
 
@@ -54,9 +54,6 @@ def initialise(cfg: CfgNode, model: CamRankRCNN, start: Start | None) -> None:
         raise CamrankError(
             f"{path} was trained on another backbone; use the config that trained it"
         )
-    if model.dense.site and f"{_SITE}memory" not in tensors:
-        general = {k.removeprefix(_MASK): v for k, v in tensors.items() if k.startswith(_MASK)}
-        tensors = tensors | {f"{_SITE}decoder.{key}": value for key, value in general.items()}
     loaded = _load_what_fits(model, tensors, path, ours=header is not None)
     if not any(key.startswith("dense.guide.bottom_up") for key in loaded):
         copy_trunk_to_guide(model)

@@ -69,6 +69,12 @@ def load_model(name: str | Path, settings: dict[str, Any] | None = None) -> Load
     return _load(cfg, header, path, read_weights(path))
 
 
+def load_here(cfg: CfgNode, name: str | Path) -> Loaded:
+    """A model under its own stored config, on the device and the backbone file of `cfg`."""
+    local = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.BACKBONE.PRETRAINED")
+    return load_model(name, {key: get_value(cfg, key) for key in local})
+
+
 def load_for_config(cfg: CfgNode, name: str | Path) -> Loaded:
     """A model file or a training checkpoint under the user's config, which it must fit."""
     path = find_model(name)
@@ -81,6 +87,7 @@ def load_for_config(cfg: CfgNode, name: str | Path) -> Loaded:
     cfg.defrost()
     fit_branches(cfg, header.trained_on)
     cfg.MODEL.CAMOUFLAGE.SITE_DECODER = stored.MODEL.CAMOUFLAGE.SITE_DECODER
+    cfg.MODEL.REHEARSAL.ANIMALS = stored.MODEL.REHEARSAL.ANIMALS
     if stored.INPUT.CLOSE_UP_SIZE != cfg.INPUT.CLOSE_UP_SIZE:  # a model looks as it learnt to
         cfg.INPUT.CLOSE_UP_SIZE, cfg.INPUT.SIZE_TEST = (
             stored.INPUT.CLOSE_UP_SIZE,

@@ -39,6 +39,7 @@ def migrate_tensors(
 ) -> dict[str, Tensor]:
     """`config` is the stored one."""
     tensors = {key: value for key, value in old.items() if not key.startswith(_RANK)}
+    tensors.pop("dense.site.offered", None)  # only training read it
     head = {k.removeprefix(_RANK): v.float() for k, v in old.items() if k.startswith(_RANK)}
     if head:
         head = _timed_head(head, trained_on) if "timer.cuts" in head else _gaze_head(head)

@@ -89,6 +89,7 @@ _NOT_NEGATIVE = (
     "INPUT.CLOSE_UP_STEPS",
     "INPUT.CLOSE_UP_VIEWS",
     "INPUT.VIEWS",
+    "MODEL.REHEARSAL.WEIGHT",
     "SOLVER.BACKBONE_LR",
     "SOLVER.BASE_LR",
     "SOLVER.EPOCHS",
@@ -174,8 +175,9 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
         yield "a model must look closer to search tile by tile; train it with INPUT.CLOSE_UP_SIZE"
     if not (0 < model.ZOOM.FADE < 0.5 and 0 <= model.ZOOM.TILE_OVERLAP < 1):
         yield "MODEL.ZOOM.FADE must be between 0 and 0.5, and TILE_OVERLAP from 0 to under 1"
-    if mask.SITE_DECODER and model.BACKBONE.NAME != "TimmPyramid":
-        yield "a site decoder needs a frozen transformer; set MODEL.CAMOUFLAGE.SITE_DECODER False"
+    rehearses = model.REHEARSAL.STORE or model.REHEARSAL.WEIGHT
+    if rehearses and (model.BACKBONE.NAME, mask.DECODER) != ("TimmPyramid", "AffinityDecoder"):
+        yield "MODEL.REHEARSAL needs a transformer and AffinityDecoder; leave it out"
     if cfg.INPUT.PAIR_PROB and not model.RANKING.CUES:
         yield "INPUT.PAIR_PROB trains the rank head; set MODEL.RANKING.CUES True"
     if model.UNCERTAINTY.QUALITY_WEIGHT and model.UNCERTAINTY.SUPERVISION == "adversarial":

@@ -84,8 +84,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.CAMOUFLAGE.HARD_NEGATIVE_WEIGHT = 0.0  # of a loss on an empty photo's highest logits
     model.CAMOUFLAGE.CLUTTER_WEIGHT = 0.0  # of the same loss in every photo, away from its objects
     model.CAMOUFLAGE.SMALL_OBJECT_WEIGHT = 0.0  # of a loss in which each small object counts alike
-    # A copy of the decoder of MODEL.WEIGHTS learns in its place, and answers on familiar photos.
-    model.CAMOUFLAGE.SITE_DECODER = False
+    model.CAMOUFLAGE.SITE_DECODER = False  # a model that version 0.2.0 fine-tuned has one
     model.CAMOUFLAGE.SITE_COSINES = (0.47, 0.62)  # to its own tokens: no say, and all of it
     # Scales the output mask's logits. Above 1 it is less grey, and its outline stays where it is.
     model.CAMOUFLAGE.SHARPNESS = 1.0
@@ -117,6 +116,13 @@ def _add_model_keys(model: CfgNode) -> None:
     model.RANKING.COVERED_SHARE = 0.7  # a detection with so much inside better ones is dropped
     model.RANKING.PAIR_MARGIN = 0.5  # how far above an object its easier copy should rank
     model.RANKING.SCORE_THRESHOLD = 0.5  # weaker instances count for AP only
+
+    model.REHEARSAL = CfgNode()
+    model.REHEARSAL.STORE = False  # after training, add to the model what fine-tuning rehearses
+    model.REHEARSAL.ANIMALS = -1  # how many it holds, or -1 for no store; training sets it
+    # Above 0, only the layers that read the trunk learn masks and instances, at SOLVER.SITE_LR.
+    # This weighs the loss on what changes for the photos that the model was first trained on.
+    model.REHEARSAL.WEIGHT = 0.0
 
     # With INPUT.CLOSE_UP_SIZE. Sizes are shares of the photo's longer side, and a weight is a
     # later view's share of the logits.
@@ -170,14 +176,14 @@ def _add_data_keys(cfg: CfgNode) -> None:
     # ((dataset, (output, ...)), ...): what a dataset trains and is scored on, out of
     # fixation, mask, uncertainty, instances and rank. Others train all that they have labels for.
     cfg.DATASETS.SUPERVISES = ()
-    cfg.DATASETS.SITE_SCENES = 0  # pasted from the training photos, for a SITE_DECODER
+    cfg.DATASETS.SITE_SCENES = 0  # pasted from the training photos, with MODEL.REHEARSAL.WEIGHT
 
 
 def _add_training_keys(cfg: CfgNode) -> None:
     # SOLVER.BASE_LR is the heads' rate. The optimiser is Adam, with decoupled weight decay.
     cfg.SOLVER.BACKBONE_LR = 5e-5
     cfg.SOLVER.UNCERTAINTY_LR = 1.5e-5
-    cfg.SOLVER.SITE_LR = 2e-3
+    cfg.SOLVER.SITE_LR = 1e-3
     cfg.SOLVER.EPOCHS = 0.0  # the length, in place of MAX_ITER: whichever is set last holds
     cfg.SOLVER.DECAY_EPOCHS = ()  # STEPS, in epochs
     cfg.SOLVER.KEEP_CHECKPOINTS = 2

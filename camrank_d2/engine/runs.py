@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,15 +29,17 @@ from ..utils.distributed import on_main
 from ..utils.folders import atomic_write, claim_folder, locked
 from ..utils.state_dicts import read_weights
 from .checkpoints import FINAL, latest_checkpoint, run_files
+from .rehearsal import check_forgetting, store_rehearsal
 from .search_time import fit_search_time, timed_sources
-from .site import plan_site
+from .site import before_and_after, plan_site
 from .solver import fit_schedule
 from .stock import StockModel, open_stock_sources, train_stock
 from .trainer import MODEL_FILE, Trainer
-from .validation import before_and_after, evaluate
+from .validation import evaluate
 
 logger = logging.getLogger(__name__)
 RUN_CONFIG = "run_config.yaml"
+_SCENES = ".camrank-scenes-"  # they show the user's photos, so they stay in the user's folder
 Scores = dict[str, dict[str, float]]
 
 
@@ -60,7 +63,7 @@ def run(
             if is_stock(cfg):
                 train_stock(cfg, resume, partial(_begin, folder, cfg.dump(), overwrite))
             else:
-                with TemporaryDirectory(prefix="camrank-") as scratch:
+                with TemporaryDirectory(prefix=_SCENES, dir=folder) as scratch:
                     _train(cfg, resume, overwrite, Path(scratch))
         weights = eval_only and not resume and cfg.MODEL.WEIGHTS
         weights = weights or folder / (FINAL if is_stock(cfg) else MODEL_FILE)
@@ -149,6 +152,12 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     for source, then, now in zip(validation, before, trainer.best_scores, strict=False):
         if now:  # only the main process has scores
             logger.info("On %s:\n%s", source.name, before_and_after(source.dataset, then, now))
+    if model.rehearsal_weight:
+        photos = [sample for source in validation or sources for sample in source.dataset.samples]
+        check = partial(check_forgetting, cfg, folder / MODEL_FILE, photos)
+        logger.info("Forgetting: %s", on_main(check))
+    if cfg.MODEL.REHEARSAL.STORE and any("instances" in one.supervises for one in examples):
+        on_main(lambda: store_rehearsal(cfg, folder / MODEL_FILE, examples))
     if timed:
         on_main(lambda: _fit_search_time(cfg, folder / MODEL_FILE, timed))
 
@@ -200,6 +209,8 @@ def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
     with locked(folder):
         for torn in folder.glob(".*.partial"):  # left by a kill during a save
             torn.unlink()
+        for scenes in folder.glob(f"{_SCENES}*"):
+            shutil.rmtree(scenes)
         yield
 
 

@@ -13,9 +13,8 @@ import torch
 from detectron2.config import CfgNode
 from torch import Tensor
 
-from ..checkpoint.loading import Loaded, load_model
+from ..checkpoint.loading import Loaded, load_here
 from ..checkpoint.model_file import Header
-from ..config.merging import get_value
 from ..data.splits import Source
 from ..errors import CamrankError
 from ..inference import rank_targets
@@ -72,8 +71,7 @@ def fit_search_time(
     cfg: CfgNode, start: str | Path, sources: Sequence[Source]
 ) -> tuple[CamRankRCNN, Header]:
     """The model file `start`, with the search times of `timed_sources`."""
-    local = ("MODEL.DEVICE", "MODEL.PRECISION", "MODEL.BACKBONE.PRETRAINED")
-    loaded = load_model(start, {key: get_value(cfg, key) for key in local})
+    loaded = load_here(cfg, start)
     samples = [sample for source in sources for sample in source.dataset.samples]
     return loaded.model, give_times(loaded, sources, measure(loaded.model, samples))
 

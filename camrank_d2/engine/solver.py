@@ -2,6 +2,7 @@
 
 import math
 from itertools import groupby
+from typing import Any
 
 import torch
 from detectron2.config import CfgNode
@@ -20,11 +21,12 @@ def fit_schedule(cfg: CfgNode, examples: int) -> None:
     solver.WARMUP_ITERS = min(solver.WARMUP_ITERS, solver.MAX_ITER // 2)
 
 
-def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-    """Adam, with a rate each for the heads, the backbone, the UNet and a site decoder."""
+def build_optimizer(cfg: CfgNode, model: Any) -> torch.optim.Optimizer:
+    """Adam, with a rate each for the heads, the backbone, the UNet and fine-tuning's layers."""
     solver = cfg.SOLVER
     rates = {"heads": solver.BASE_LR, "backbone": solver.BACKBONE_LR, "unet": solver.UNCERTAINTY_LR}
     rates["site"] = solver.SITE_LR
+    rehearsed = model.rehearsal.weights if getattr(model, "rehearsal_weight", 0) else []
     norms = nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm
     bias_decay = (
         solver.WEIGHT_DECAY if solver.WEIGHT_DECAY_BIAS is None else solver.WEIGHT_DECAY_BIAS
@@ -33,7 +35,7 @@ def build_optimizer(cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
     def settings(name: str, parameter: nn.Parameter) -> tuple[str, bool, float, float]:
         part = "backbone" if ".bottom_up." in name or ".lora." in name else "heads"
         part = "unet" if name.startswith("unet.") else part
-        part = "site" if name.startswith("dense.site.") else part
+        part = "site" if any(parameter is each for each in rehearsed) else part
         layer, _, kind = name.rpartition(".")
         decay = solver.WEIGHT_DECAY if parameter.dim() > 1 else bias_decay
         decay = solver.WEIGHT_DECAY_NORM if isinstance(model.get_submodule(layer), norms) else decay

@@ -134,7 +134,9 @@ class Trainer(TrainerBase):
             # Only the model file gets these, so that each fit starts from the same prior.
             trained = {output for example in self.examples for output in example.supervises}
             if trained & {"mask", "instances"}:
-                self.best["fitted"] = calibrate(self.model, outcomes, "instances" in trained)
+                # One site's few photos must not move the scores of all other animals.
+                scores = "instances" in trained and not self.model.rehearsal_weight
+                self.best["fitted"] = calibrate(self.model, outcomes, scores)
 
     def _save(self, final: bool) -> None:
         state = {

@@ -30,6 +30,7 @@ from .precision import compute_dtype
 from .proposals import propose
 from .ranking import Encoded, RankingBranch
 from .registry import LOSS_REGISTRY, look_up
+from .rehearsal import Rehearsal
 from .roi_heads.rank_head import RankHead, Ranks
 from .roi_heads.roi_heads import by_image, set_ranks
 from .roi_heads.views import Features, Views
@@ -61,6 +62,8 @@ class CamRankRCNN(nn.Module):
         dtype: torch.dtype = torch.float32,
         pretrained: str | None = None,
         has_weights: bool = False,
+        stored_animals: int = -1,
+        rehearsal_weight: float = 0.0,
     ) -> None:
         """`dtype` is for the dense layers; boxes and losses are always float32.
 
@@ -80,6 +83,12 @@ class CamRankRCNN(nn.Module):
         self.score_threshold = score_threshold
         self.sharpness = sharpness
         self.compute_dtype = dtype
+        self.rehearsal: Rehearsal | None = None
+        self.rehearsal_weight = rehearsal_weight
+        if stored_animals >= 0:
+            self.rehearsal = Rehearsal(
+                self.token_layers, backbone.stage_channels[-1], stored_animals
+            )
         self._kept: list[nn.Module] = []
         self.register_buffer("pixel_mean", torch.tensor(pixel_mean).view(3, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(pixel_std).view(3, 1, 1), persistent=False)
@@ -127,6 +136,8 @@ class CamRankRCNN(nn.Module):
             "score_threshold": cfg.MODEL.RANKING.SCORE_THRESHOLD,
             "sharpness": cfg.MODEL.CAMOUFLAGE.SHARPNESS,
             "dtype": compute_dtype(cfg),
+            "stored_animals": cfg.MODEL.REHEARSAL.ANIMALS,
+            "rehearsal_weight": cfg.MODEL.REHEARSAL.WEIGHT,
         }
 
     @property
@@ -136,6 +147,12 @@ class CamRankRCNN(nn.Module):
     @property
     def rank_head(self) -> RankHead | None:
         return self.ranking.roi_heads.rank_head if self.ranking else None
+
+    @property
+    def token_layers(self) -> list[Any]:
+        """The 1 x 1 convolutions through which the mask decoder and the pyramid read a ViT."""
+        names = ("dense.mask_decoder.mix.0", "backbone.p4.0")
+        return [layer for name, layer in self.named_modules() if name in names]
 
     def load_trunk(self, pretrained: str, has_weights: bool) -> None:
         """`has_weights`: a whole model is loaded next, which holds any trunk but a frozen ViT."""
@@ -153,21 +170,23 @@ class CamRankRCNN(nn.Module):
     def keep(self, outputs: Collection[str]) -> None:
         """Stop training the parts that give these outputs, and the trunk that they read.
 
-        With a site decoder, the mask's other layers are always kept.
+        With rehearsal, masks and instances learn only in the `token_layers`.
         """
         dense, ranking = self.dense, self.ranking
-        general = [dense.first_decoder, dense.guide, dense.mask_decoder]
+        rehearsed = self.rehearsal.weights if self.rehearsal and self.rehearsal_weight else []
+        outputs = [*outputs, "mask", "instances"] if rehearsed else outputs
         parts: dict[str, list[nn.Module | None]] = {
             "fixation": [dense.fixation_decoder],
-            "mask": [*general, dense.site],
+            "mask": [dense.first_decoder, dense.guide, dense.mask_decoder, dense.site],
             "uncertainty": [self.unet],
             "instances": [self.backbone, ranking],
             "rank": [self.rank_head],
         }
         trunk = [self.backbone.bottom_up, getattr(self.backbone, "lora", None)]
         kept = [part for output in outputs for part in (*trunk, *parts.get(output, ()))]
-        kept += [*trunk, *general] if dense.site else []
         self._kept = [part.requires_grad_(False) for part in kept if part is not None]
+        for weight in rehearsed:
+            weight.requires_grad_(True)
         if self.rank_head is not None:  # search times are fitted after the other training
             self.rank_head.requires_grad_("rank" not in outputs and not self.rank_head.timed)
 
@@ -229,6 +248,7 @@ class CamRankRCNN(nn.Module):
         wanted: Collection[str],
         photos: Sequence[Tensor] = (),
         targets: Sequence[Any] = (),
+        stages: list[Tensor] | None = None,
     ) -> list[Output]:
         """For first views (N, 3, H, W). Without their `photos`, it takes no closer look."""
         ranking, count = self.ranking if "instances" in wanted else None, int(pixels.shape[0])
@@ -237,7 +257,9 @@ class CamRankRCNN(nn.Module):
         gaze = ranked and self.ranking is not None and self.ranking.reads_gaze
         uncertain = "uncertainty" in self.output_names and ("uncertainty" in wanted or bool(doubt))
         masked = "mask" in wanted or uncertain or bool(doubt or (ranking and ranking.mask_hint))
-        seen = self.encode(pixels, fixation="fixation" in wanted or gaze, mask=masked or gaze)
+        seen = self.encode(
+            pixels, stages, fixation="fixation" in wanted or gaze, mask=masked or gaze
+        )
 
         size = (int(pixels.shape[2]), int(pixels.shape[3]))
         view, maps, close_ups = size, self._maps(seen, uncertain) if masked else None, None
@@ -290,13 +312,16 @@ class CamRankRCNN(nn.Module):
                 outputs[row]["instance_map"] = (instance_map[row], mask[row])
         return outputs
 
-    def encode(self, pixels: Tensor, **wanted: Any) -> Encoded:
-        """The trunk, and what `DenseNetwork` gives for `wanted`, on (N, 3, H, W) in 0..255."""
+    def encode(self, pixels: Tensor, stages: list[Tensor] | None = None, **wanted: Any) -> Encoded:
+        """The trunk, unless its `stages` are given, and what `DenseNetwork` gives for `wanted`.
+
+        `pixels` are (N, 3, H, W) in 0..255.
+        """
         pixels = pixels.to(self.device)
         image = (pixels - self.pixel_mean) / self.pixel_std
         image = image.contiguous(memory_format=torch.channels_last)
         with self._autocast():
-            stages = self.backbone.stages(image)
+            stages = stages or self.backbone.stages(image)
             dense = self.dense(stages, image, self.backbone, all_masks=self.training, **wanted)
         return Encoded(pixels, image, stages, dense)
 
@@ -335,6 +360,8 @@ class CamRankRCNN(nn.Module):
         )
         losses = self.criterion.fixation(seen.dense, batch)
         losses |= self.criterion.masks(seen.dense, seen.image, batch, self.unet, self._autocast())
+        if self.rehearsal and self.rehearsal_weight:
+            losses["loss_rehearsal"] = self.rehearsal_weight * self.rehearsal(seen.stages)
         for extra in self.extra_losses:
             losses |= extra(seen, batch)
         if self.ranking is None or not ranked:

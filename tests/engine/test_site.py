@@ -1,73 +1,65 @@
-"""Fine-tuning with a site decoder."""
+"""Fine-tuning at a site, and what keeps it from forgetting."""
 
 import json
 import shutil
+import tempfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.torch import load_file
 from support.tiny import assert_same_weights, config, final_weights, train, transformer_settings
 from torch import nn
 
 from camrank_d2 import Predictor
 from camrank_d2.data.edits import close_up
 from camrank_d2.datasets.pasted_scenes import write_site_scenes
+from camrank_d2.engine import rehearsal
 from camrank_d2.engine.runs import run
+from camrank_d2.engine.site import before_and_after
 from camrank_d2.engine.trainer import Trainer
 from camrank_d2.errors import CamrankError
-from camrank_d2.export import export_onnx
-from camrank_d2.io.dataset import Annotation, Sample, load_dataset
+from camrank_d2.io.dataset import Annotation, Dataset, Sample, load_dataset
 from camrank_d2.media.images import read_photo
-from camrank_d2.modeling import Decoder
-from camrank_d2.modeling.dense_heads.site import SiteDecoder
+from camrank_d2.modeling.rehearsal import Rehearsal
 from camrank_d2.structures import rle
 
-SITE = ("MODEL.CAMOUFLAGE.SITE_DECODER", True, "DATASETS.SITE_SCENES", 4)
+SITE = ("MODEL.REHEARSAL.WEIGHT", 3.0, "DATASETS.SITE_SCENES", 4)
 SITE += ("MODEL.CAMOUFLAGE.CLUTTER_WEIGHT", 1.0, "MODEL.CAMOUFLAGE.SMALL_OBJECT_WEIGHT", 1.0)
+READERS = {"dense.mask_decoder.mix.0.weight", "backbone.p4.0.weight"}
 
 
-class Constant(Decoder):
-    def __init__(self, probability):
-        super().__init__()
-        self.logit = nn.Parameter(torch.tensor(probability).logit())
-
-    def forward(self, stages, image):
-        return self.logit.expand(len(image), 1, *stages[-1].shape[-2:])
-
-
-def tokens(*vectors):
-    return torch.tensor(vectors).T[None, :, None]
-
-
-def test_it_answers_for_what_it_saw_and_leaves_the_rest_to_the_general_decoder():
-    site, general, image = (
-        SiteDecoder(Constant(0.1), 2, (0.47, 0.62)),
-        Constant(0.9),
-        torch.zeros(1, 3, 1, 1),
-    )
-    (own,) = site.train()(general, [tokens([5.0, 0.0])], image)
-    assert own.sigmoid().item() == pytest.approx(0.1)
-    cosines = torch.linspace(0, 1, 21).tolist()
-    (mixed,) = site.eval()(general, [tokens(*([c, (1 - c * c) ** 0.5] for c in cosines))], image)
-    answers = mixed.sigmoid().flatten()
-    assert answers[:9].tolist() == pytest.approx([0.9] * 9, abs=1e-5)
-    assert answers[-7:].tolist() == pytest.approx([0.1] * 7, abs=1e-5)
-    assert (answers.diff() < 1e-6).all()
-
-
-def test_memory_is_a_fair_sample_of_all_steps_and_favours_objects():
+def test_the_loss_is_the_change_of_the_output_on_the_old_tokens_and_the_new():
     torch.manual_seed(0)
-    site, logits = SiteDecoder(Constant(0.5), 3, (0.47, 0.62)), torch.full((1, 1, 10, 10), -20.0)
-    logits[..., :5, :] = 20
-    for step in range(200):
-        stage = torch.zeros(1, 3, 10, 10)
-        stage[0, step // 100, :5], stage[0, 2, 5:] = 1, 1
-        site.remember(stage, logits)
-    early, late, ground = site.memory.mean(0).tolist()
-    assert early == pytest.approx(late, abs=0.08) and 0 < ground < 0.05
-    assert early + late + ground == pytest.approx(1)
+    old, new = torch.randn(4, 20_000, 3) * torch.tensor([1, 2, 3]), torch.randn(4, 1, 3, 1, 1)
+    layer = nn.Conv2d(6, 5, 1, bias=False)  # it reads the last two stages
+
+    def outputs():
+        tokens = old[2:].transpose(0, 1).reshape(-1, 6, 1, 1), new[2:].reshape(1, 6, 1, 1)
+        return [layer(each).detach() for each in tokens]
+
+    kept, before = Rehearsal([layer], 3, 0), outputs()
+    kept.store(old.transpose(1, 2) @ old / old.shape[1], [])
+    assert kept(new) == 0
+    layer.weight.data += 0.1 * torch.randn_like(layer.weight)
+    moved = sum((a - b).square().mean() for a, b in zip(outputs(), before, strict=True))
+    assert kept(new).item() == pytest.approx(moved / before[0].square().mean(), rel=0.04)
+
+
+def test_no_figure_is_given_without_an_animal_and_no_gain_is_said_plainly(tmp_path):
+    def table(annotations, missed, false):
+        dataset = Dataset(tmp_path, (Sample(1, "a", tmp_path, 1, 1, annotations),))
+        before = {"images": 1, "missed_objects": 1, "false_objects": 1, "S": 0.5}
+        after = before | {"missed_objects": missed, "false_objects": false}
+        return before_and_after(dataset, before, after)
+
+    animal = (Annotation(rle.encode(np.ones((1, 1), bool))),)
+    assert "missed" in table(animal, 1, 0) and "outlines" in table(animal, 1, 0)
+    assert "missed" not in table((), 1, 0) and "outlines" not in table((), 1, 0)
+    verdicts = ["no better" in table(animal, *errors) for errors in ((1, 0), (1, 1), (3, 0))]
+    assert verdicts == [False, True, True]
 
 
 def red_square(folder, name="a", size=(1500, 2000)):
@@ -105,7 +97,7 @@ def test_scenes_take_any_shape_and_photos_with_nothing_in_them(tmp_path, size):
 def test_a_third_of_the_close_ups_are_of_what_was_rejected():
     photo, rng = np.zeros((400, 400, 3), np.uint8), np.random.default_rng(0)
     windows = [close_up(photo, [(40, 40, 10, 10)], [(300, 200, 10, 10)], rng) for _ in range(400)]
-    aimed = [y.start < 205 < y.stop < 240 and 270 < x.start < 305 < x.stop for y, x in windows]
+    aimed = [y.start < 205 < y.stop < 262 and 248 < x.start < 305 < x.stop for y, x in windows]
     assert np.mean(aimed) == pytest.approx(0.8 * 0.35, abs=0.06)
 
 
@@ -121,69 +113,81 @@ def test_damaged_rejected_boxes_are_named(scenes, tmp_path, boxes):
 
 @pytest.fixture(scope="module")
 def runs(scenes, trunks, tmp_path_factory):
-    """The settings that supervise masks alone, a general model, and one with a site decoder."""
+    """The settings that supervise masks and instances, a general model, and a fine-tuned one."""
     root = tmp_path_factory.mktemp("site")
     shared = (*transformer_settings(trunks[0], root / "cache"), "INPUT.CLOSE_UP_SIZE", 32)
-    general = train(scenes, root / "general", *shared)
+    shared += ("MODEL.TIMM.LORA_BLOCKS", 1, "INPUT.SIZES_TRAIN", [160], "INPUT.SIZE_TEST", 160)
+    general = train(scenes, root / "general", *shared, "MODEL.REHEARSAL.STORE", True)
     shared += ("DATASETS.SUPERVISES", [[str(scenes), ["mask", "uncertainty", "instances"]]])
     shared += ("MODEL.WEIGHTS", str(general))
     return shared, general, train(scenes, root / "site", *shared, *SITE)
 
 
-def weights(folder):
-    return {k: v for k, v in final_weights(folder).items() if "num_batches" not in k}
+def changed(*folders):
+    before, after = (load_file(folder / "model.safetensors") for folder in folders)
+    assert before.keys() == after.keys() and len(after["rehearsal.animals"])
+    return {k for k in before if not (torch.equal(before[k], after[k]) or "num_batches" in k)}
 
 
-def test_only_the_copy_learns(runs):
-    before, after = map(weights, runs[1:])
-    assert_same_weights(before, {k: v for k, v in after.items() if ".site." not in k})
-    moved = {
-        key: (after[key.replace("mask_decoder", "site.decoder")] - value).abs().max()
-        for key, value in before.items()
-        if "mask_decoder" in key
-    }
-    assert all((0 < moved[key] < 0.02) for key in moved if key.endswith("head.weight"))
-    assert not any(moved[key] for key in moved if "running" in key)
+def test_only_the_layers_that_read_the_trunk_learn(runs):
+    assert changed(*runs[1:]) == READERS
+    assert "Forgetting: " in (runs[2] / "log.txt").read_text()
 
 
-def test_the_general_decoder_stays_beside_photos_that_teach_only_gaze(scenes, runs, tmp_path):
+def test_gaze_labels_train_the_fixation_decoder_beside_them(scenes, runs, tmp_path):
     gaze = str(shutil.copytree(scenes, tmp_path / "gaze"))
     mixed = ("DATASETS.TRAIN", [str(scenes), gaze], "SOLVER.IMS_PER_BATCH", 6)
     mixed += ("DATASETS.SUPERVISES", [[str(scenes), ["mask"]], [gaze, ["fixation"]]])
-    folders = runs[1], train(scenes, tmp_path / "run", *runs[0], *SITE, *mixed)
-    before, after = map(weights, folders)
-    changed = {key.split(".")[1] for key in before if not torch.equal(before[key], after[key])}
-    assert changed == {"fixation_decoder"}
+    others = changed(runs[1], train(scenes, tmp_path / "run", *runs[0], *SITE, *mixed)) - READERS
+    assert {key.split(".")[1] for key in others} == {"fixation_decoder"}
 
 
-def test_the_model_predicts_exports_and_is_scored_with_its_site_decoder(scenes, trunks, runs):
+def test_the_model_predicts_and_is_scored(scenes, trunks, runs):
     photo = next((scenes / "images").iterdir())
     old, new = (
         Predictor(run, device="cpu", backbone=trunks[0], precision="float32") for run in runs[1:]
     )
     assert new.outputs == old.outputs and (old(photo).mask != new(photo).mask).any()
-    assert b"site.decoder" in export_onnx(new.model, new.about)[0]
     again = ("MODEL.WEIGHTS", str(runs[2]), "OUTPUT_DIR", str(runs[2].with_name("scored")))
     assert run(config(scenes, *runs[0], *again, "DATASETS.TEST", str(scenes)), eval_only=True)
 
 
-def test_a_killed_run_ends_as_the_uninterrupted_one(scenes, runs, tmp_path, monkeypatch):
+def test_the_check_compares_with_the_first_weights_and_warns(scenes, runs, monkeypatch):
+    first = load_file(runs[1] / "model.safetensors")["backbone.p4.0.weight"]
+
+    def found(model, pixels, tokens, points):
+        return len(points) * torch.equal(model.backbone.p4[0].weight, first)
+
+    monkeypatch.setattr(rehearsal, "_found", found)
+    cfg, samples = config(scenes, *runs[0]), load_dataset(scenes).samples
+    same, tuned = (rehearsal.check_forgetting(cfg, folder, samples) for folder in runs[1:])
+    count = len(load_file(runs[1] / "model.safetensors")["rehearsal.animals"])
+    assert same.endswith(f"it found {count} and now finds {count}.")
+    assert f"it found {count} and now finds 0. It misses other species" in tuned
+
+
+def test_a_killed_run_leaves_no_photo_elsewhere_and_ends_as_the_other(
+    scenes, runs, tmp_path, monkeypatch
+):
+    (elsewhere := tmp_path / "tmp").mkdir()
     with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(tempfile, "tempdir", str(elsewhere))
+        patch.setattr(tempfile.TemporaryDirectory, "_rmtree", lambda *_, **__: None)  # as a kill
         patch.setattr(Trainer, "_judge", None)
-        train(scenes, tmp_path, *runs[0], *SITE)
-    train(scenes, tmp_path, *runs[0], *SITE, resume=True)
-    assert_same_weights(final_weights(tmp_path), final_weights(runs[2]))
+        train(scenes, tmp_path / "run", *runs[0], *SITE)
+    assert not [*elsewhere.rglob("*.jpg")] and [*tmp_path.rglob("*.jpg")]
+    train(scenes, tmp_path / "run", *runs[0], *SITE, resume=True)
+    assert_same_weights(final_weights(tmp_path / "run"), final_weights(runs[2]))
+    assert not [*tmp_path.rglob("*.jpg")]
 
 
 @pytest.mark.parametrize("output", ["mask", "fixation"])
-def test_further_training_keeps_the_site_decoder_unasked(scenes, runs, tmp_path, output):
+def test_the_store_lasts_until_masks_train_without_it(scenes, runs, tmp_path, output):
     more = ("MODEL.WEIGHTS", str(runs[2]), "DATASETS.SUPERVISES", [[str(scenes), [output]]])
-    before, after = final_weights(runs[2]), final_weights(train(scenes, tmp_path, *runs[0], *more))
-    stored = int(before["dense.site.offered"])
-    assert torch.equal(after["dense.site.memory"][:stored], before["dense.site.memory"][:stored])
-    assert (after["dense.site.offered"] > stored) == (output == "mask")
+    after = final_weights(train(scenes, tmp_path, *runs[0], *more))
+    assert ("rehearsal.roots" in after) == (output == "fixation")
 
 
-def test_it_needs_a_model_to_start_from(scenes, runs, tmp_path):
-    with pytest.raises(CamrankError, match="starts from a model that gives masks"):
+def test_it_needs_a_model_that_stores_animals(scenes, runs, tmp_path):
+    with pytest.raises(CamrankError, match="stores no animals to rehearse"):
         train(scenes, tmp_path, *runs[0], *SITE, "MODEL.WEIGHTS", "")

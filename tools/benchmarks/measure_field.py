@@ -77,14 +77,19 @@ def judge(
     return Answer(*figures, result.doubt or 0, with_matches(output, hits, stray)), result
 
 
-def with_boxes(predictor: Predictor, folder: Path) -> Iterator[Answer]:
-    """A photo with no row in boxes.csv is empty."""
+def read_boxes(folder: Path) -> dict[Path, list[list[float]]]:
+    """Each photo's x, y, width and height. One with no row in boxes.csv is empty."""
     boxes = defaultdict(list)
     with (folder / "boxes.csv").open(encoding="utf-8") as file:
         for row in csv.DictReader(file):
             boxes[folder / row["file"]].append(
                 [float(row[k]) for k in ("x", "y", "width", "height")]
             )
+    return boxes
+
+
+def with_boxes(predictor: Predictor, folder: Path) -> Iterator[Answer]:
+    boxes = read_boxes(folder)
     for photo in track(images_under(folder), folder.parent.name):
         yield judge(predictor, photo, boxes[photo], BOX_IOU, boxed=True)[0]
 

@@ -151,8 +151,8 @@ class TimmPyramid(StagedBackbone):
     def _tokens(self, image: Tensor) -> Tensor:
         """(N, 3, H, W) to what the frozen blocks give, which can be cached.
 
-        That is (N, 4, H/16, W/16, C). With LoRA it is (N, S, T, C), not yet normalised: the stages
-        among those blocks, and the last one's output.
+        That is (N, 4, H/16, W/16, C). While LoRA trains it is (N, S, T, C), not yet normalised:
+        the stages among those blocks, and the last one's output.
         """
         size = [int(side) // STRIDE * self.patch for side in image.shape[-2:]]
         trunk: Any = self.bottom_up
@@ -163,11 +163,16 @@ class TimmPyramid(StagedBackbone):
             output_fmt="NLC",
             intermediates_only=True,
         )
-        if not self.lora:
+        if not self._adapting:
             outputs = run(indices=self.blocks, norm=True)
             return torch.stack(outputs, 1).unflatten(2, [side // self.patch for side in size])
         outputs = run(indices=self._frozen_outputs, return_prefix_tokens=True)
         return torch.stack([torch.cat([prefix, patches], 1) for patches, prefix in outputs], 1)
+
+    @property
+    def _adapting(self) -> bool:
+        """Whether LoRA trains. If it is kept as it is, all the blocks count as frozen."""
+        return any(parameter.requires_grad for parameter in self.lora.parameters())
 
     @property
     def _frozen_outputs(self) -> list[int]:
@@ -189,13 +194,15 @@ class TimmPyramid(StagedBackbone):
         )
         if self.training and self.cache and device == "cpu":  # a GPU computes faster than it reads
             settings = f"{self.settings} {self.fingerprint} {dtype}"
+            if self.lora and not self._adapting:
+                settings += str([float(parameter.sum()) for parameter in self.lora.parameters()])
             # One at a time, so that no result depends on the batch that it came in.
             cached = [self.cache.get(settings, x, self._tokens) for x in image]
             with torch.autocast(device, enabled=False):  # bfloat16's cannot stack float16
                 tokens = torch.stack(cached)
         else:
             tokens = self._tokens(image)
-        if self.lora:
+        if self._adapting:
             tokens = self._adapted(tokens.float(), image.shape[-2:])
         return [stage.to(dtype).contiguous().permute(0, 3, 1, 2) for stage in tokens.unbind(1)]
 
