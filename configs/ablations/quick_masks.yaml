@@ -3,6 +3,8 @@ _BASE_: ../camrank_dinov2_s.yaml
 MODEL:
   TIMM:
     CACHE_DIR: ""
+  CAMOUFLAGE:
+    GUIDE: GateGuide
   RANKING:
     ENABLED: False
 INPUT:

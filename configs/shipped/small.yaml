@@ -46,7 +46,7 @@ DATASETS:
     - [Field/TrailCams/train, [mask, uncertainty]] # its labels join animals that touch
 SOLVER:
   IMS_PER_BATCH: 4
-  EPOCHS: 2.0
+  EPOCHS: 1.7
   WARMUP_ITERS: 150
   BASE_LR: 3.0e-3
   BACKBONE_LR: 4.0e-4
