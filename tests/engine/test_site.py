@@ -105,7 +105,7 @@ def test_scenes_take_any_shape_and_photos_with_nothing_in_them(tmp_path, size):
 def test_a_third_of_the_close_ups_are_of_what_was_rejected():
     photo, rng = np.zeros((400, 400, 3), np.uint8), np.random.default_rng(0)
     windows = [close_up(photo, [(40, 40, 10, 10)], [(300, 200, 10, 10)], rng) for _ in range(400)]
-    aimed = [y.start < 205 < y.stop < 240 and 270 < x.start < 305 < x.stop for y, x in windows]
+    aimed = [y.start < 205 < y.stop < 262 and 248 < x.start < 305 < x.stop for y, x in windows]
     assert np.mean(aimed) == pytest.approx(0.8 * 0.35, abs=0.06)
 
 
