@@ -163,7 +163,7 @@ class RankROIHeads(StandardROIHeads):
     @property
     def limit(self) -> int:
         """TEST.DETECTIONS_PER_IMAGE, where a negative one is no limit."""
-        return self.box_predictor.test_topk_per_image % 2**20
+        return min(self.box_predictor.test_topk_per_image, 2**20 - 1) % 2**20
 
     def target_ranks(self, target: Instances) -> Tensor:
         """(R,) in 1..K, or UNRANKED: the class plus 1, unless our mapper has given `gt_ranks`."""
