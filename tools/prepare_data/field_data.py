@@ -79,9 +79,9 @@ def write_hard_views(root: Path, split: str) -> None:
         if mask is None or len(sample.annotations or ()) > 1 or mask.mean() < 0.1:
             continue
         x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-        for top, bottom in ((0.25, 0.7), (0.5, 0.95)):  # its middle, and its legs or belly
+        for top, bottom in ((0.15, 0.85), (0.4, 1)):  # cut on all sides; and its lower part
             rows = slice(y + int(top * height), y + int(bottom * height))
-            window = rows, slice(x + width // 4, x + 3 * width // 4)
+            window = rows, slice(x + int(0.15 * width), x + int(0.85 * width))
             if mask[window].mean() > 0.3:
                 views["Overflow"].append((photo[window], mask[window]))
         dark = 0.2 * cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY) + rng.normal(4, 3, mask.shape)
