@@ -130,8 +130,7 @@ class CamRankMapper:
         steps: list[T.Transform] = []
         emptied = mask is not None and rng.random() < self.empty_prob
         window = edits.empty_window(mask, rng) if emptied and mask is not None else None
-        overflows = self.overflow_prob and not draw.close_up and rng.random() < self.overflow_prob
-        if overflows and mask is not None:
+        if mask is not None and self.overflow_prob and rng.random() < self.overflow_prob:
             window = window or edits.overflowing_window(mask, rng)
         if draw.close_up and mask is not None:
             window = window or edits.close_up(photo, _regions(sample, mask), sample.rejected, rng)
