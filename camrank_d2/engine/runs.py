@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -29,14 +30,15 @@ from ..utils.folders import atomic_write, claim_folder, locked
 from ..utils.state_dicts import read_weights
 from .checkpoints import FINAL, latest_checkpoint, run_files
 from .search_time import fit_search_time, timed_sources
-from .site import plan_site
+from .site import before_and_after, plan_site
 from .solver import fit_schedule
 from .stock import StockModel, open_stock_sources, train_stock
 from .trainer import MODEL_FILE, Trainer
-from .validation import before_and_after, evaluate
+from .validation import evaluate
 
 logger = logging.getLogger(__name__)
 RUN_CONFIG = "run_config.yaml"
+_SCENES = ".camrank-scenes-"  # they show the user's photos, so they stay in the user's folder
 Scores = dict[str, dict[str, float]]
 
 
@@ -60,7 +62,7 @@ def run(
             if is_stock(cfg):
                 train_stock(cfg, resume, partial(_begin, folder, cfg.dump(), overwrite))
             else:
-                with TemporaryDirectory(prefix="camrank-") as scratch:
+                with TemporaryDirectory(prefix=_SCENES, dir=folder) as scratch:
                     _train(cfg, resume, overwrite, Path(scratch))
         weights = eval_only and not resume and cfg.MODEL.WEIGHTS
         weights = weights or folder / (FINAL if is_stock(cfg) else MODEL_FILE)
@@ -200,6 +202,8 @@ def _claimed(cfg: CfgNode, resume: bool, overwrite: bool) -> Iterator[None]:
     with locked(folder):
         for torn in folder.glob(".*.partial"):  # left by a kill during a save
             torn.unlink()
+        for scenes in folder.glob(f"{_SCENES}*"):
+            shutil.rmtree(scenes)
         yield
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from detectron2.config import CfgNode
 from detectron2.evaluation import DatasetEvaluators, inference_context
 from detectron2.utils import comm
-from tabulate import tabulate  # type: ignore[import-untyped]
 
 from ..conversion import to_prediction
 from ..data.splits import Source
 from ..errors import CamrankError
 from ..evaluation import EVALUATOR_REGISTRY, MetricEvaluator
 from ..inference import batch_size, in_batches, run_batches
-from ..io.dataset import Dataset, Sample
+from ..io.dataset import Sample
 from ..media.images import read_photo
 from ..metrics.catalogue import direction
 from ..modeling import CamRankRCNN
@@ -38,15 +37,6 @@ _EVALUATORS = {
     "fixation": "FixationEvaluator",
     "uncertainty": "UncertaintyEvaluator",
 }
-_TELLING = {
-    "missed_objects": "missed animals, per photo",
-    "false_objects": "false objects, per photo",
-    "false_alarm_instances": "share of empty photos with an object",
-    "S": "outlines (S, of 1)",
-    "rank_accuracy": "share of ranks that are right",
-    "CC": "fixation (CC, of 1)",
-}
-_CHANGES = {1: "better", 0: "the same", -1: "worse"}
 
 
 def evaluate(
@@ -117,25 +107,6 @@ def _flatten(results: Mapping[str, Any]) -> dict[str, float]:
             key = f"{family}/{name}" if name in flat else name
             flat[key] = value if isinstance(value, int) else float(value)
     return flat
-
-
-def before_and_after(
-    dataset: Dataset, before: Mapping[str, float], after: Mapping[str, float]
-) -> str:
-    """The figures that say whether fine-tuning helped, as a table."""
-    # A review's outlines are the earlier model's own, so S would always favour that model.
-    reviewed = any("review" in a.extra for s in dataset.samples for a in s.annotations or ())
-    rows = [
-        [
-            meaning,
-            before[name],
-            after[name],
-            _CHANGES[int(np.sign(direction(name) * round(after[name] - before[name], 3)))],
-        ]
-        for name, meaning in _TELLING.items()
-        if name in before and name in after and not (reviewed and name == "S")
-    ]
-    return tabulate(rows, [f"{after['images']} photos", "before", "after", ""], floatfmt=".3f")
 
 
 def validation_score(results: Sequence[Mapping[str, float]], metric: str) -> float:

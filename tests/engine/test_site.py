@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +16,11 @@ from camrank_d2 import Predictor
 from camrank_d2.data.edits import close_up
 from camrank_d2.datasets.pasted_scenes import write_site_scenes
 from camrank_d2.engine.runs import run
+from camrank_d2.engine.site import before_and_after
 from camrank_d2.engine.trainer import Trainer
 from camrank_d2.errors import CamrankError
 from camrank_d2.export import export_onnx
-from camrank_d2.io.dataset import Annotation, Sample, load_dataset
+from camrank_d2.io.dataset import Annotation, Dataset, Sample, load_dataset
 from camrank_d2.media.images import read_photo
 from camrank_d2.modeling import Decoder
 from camrank_d2.modeling.dense_heads.site import SiteDecoder
@@ -68,6 +70,20 @@ def test_memory_is_a_fair_sample_of_all_steps_and_favours_objects():
     early, late, ground = site.memory.mean(0).tolist()
     assert early == pytest.approx(late, abs=0.08) and 0 < ground < 0.05
     assert early + late + ground == pytest.approx(1)
+
+
+def test_no_figure_is_given_without_an_animal_and_no_gain_is_said_plainly(tmp_path):
+    def table(annotations, missed, false):
+        dataset = Dataset(tmp_path, (Sample(1, "a", tmp_path, 1, 1, annotations),))
+        before = {"images": 1, "missed_objects": 1, "false_objects": 1, "S": 0.5}
+        after = before | {"missed_objects": missed, "false_objects": false}
+        return before_and_after(dataset, before, after)
+
+    animal = (Annotation(rle.encode(np.ones((1, 1), bool))),)
+    assert "missed" in table(animal, 1, 0) and "outlines" in table(animal, 1, 0)
+    assert "missed" not in table((), 1, 0) and "outlines" not in table((), 1, 0)
+    verdicts = ["no better" in table(animal, *errors) for errors in ((1, 0), (1, 1), (3, 0))]
+    assert verdicts == [False, True, True]
 
 
 def red_square(folder, name="a", size=(1500, 2000)):
@@ -167,12 +183,19 @@ def test_the_model_predicts_exports_and_is_scored_with_its_site_decoder(scenes, 
     assert run(config(scenes, *runs[0], *again, "DATASETS.TEST", str(scenes)), eval_only=True)
 
 
-def test_a_killed_run_ends_as_the_uninterrupted_one(scenes, runs, tmp_path, monkeypatch):
+def test_a_killed_run_leaves_no_photo_elsewhere_and_ends_as_the_other(
+    scenes, runs, tmp_path, monkeypatch
+):
+    (elsewhere := tmp_path / "tmp").mkdir()
     with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(tempfile, "tempdir", str(elsewhere))
+        patch.setattr(tempfile.TemporaryDirectory, "_rmtree", lambda *_, **__: None)  # as a kill
         patch.setattr(Trainer, "_judge", None)
-        train(scenes, tmp_path, *runs[0], *SITE)
-    train(scenes, tmp_path, *runs[0], *SITE, resume=True)
-    assert_same_weights(final_weights(tmp_path), final_weights(runs[2]))
+        train(scenes, tmp_path / "run", *runs[0], *SITE)
+    assert not [*elsewhere.rglob("*.jpg")] and [*tmp_path.rglob("*.jpg")]
+    train(scenes, tmp_path / "run", *runs[0], *SITE, resume=True)
+    assert_same_weights(final_weights(tmp_path / "run"), final_weights(runs[2]))
+    assert not [*tmp_path.rglob("*.jpg")]
 
 
 @pytest.mark.parametrize("output", ["mask", "fixation"])
