@@ -1,11 +1,12 @@
-# The second stage of the shipped model `base`.
+# The shipped model `base`.
 _BASE_: small.yaml
 MODEL:
-  WEIGHTS: output/base_first
   BACKBONE:
     PRETRAINED: timm/vit_base_patch14_dinov2.lvd142m
   TIMM:
     NAME: vit_base_patch14_dinov2
+    LORA_BLOCKS: 4
+    LORA_RANK: 16
 SOLVER:
-  EPOCHS: 6.0
+  EPOCHS: 1.2
 OUTPUT_DIR: output/base

@@ -62,20 +62,6 @@ def test_no_figure_is_given_without_an_animal_and_no_gain_is_said_plainly(tmp_pa
     assert verdicts == [False, True, True]
 
 
-def test_no_figure_is_given_without_an_animal_and_no_gain_is_said_plainly(tmp_path):
-    def table(annotations, missed, false):
-        dataset = Dataset(tmp_path, (Sample(1, "a", tmp_path, 1, 1, annotations),))
-        before = {"images": 1, "missed_objects": 1, "false_objects": 1, "S": 0.5}
-        after = before | {"missed_objects": missed, "false_objects": false}
-        return before_and_after(dataset, before, after)
-
-    animal = (Annotation(rle.encode(np.ones((1, 1), bool))),)
-    assert "missed" in table(animal, 1, 0) and "outlines" in table(animal, 1, 0)
-    assert "missed" not in table((), 1, 0) and "outlines" not in table((), 1, 0)
-    verdicts = ["no better" in table(animal, *errors) for errors in ((1, 0), (1, 1), (3, 0))]
-    assert verdicts == [False, True, True]
-
-
 def red_square(folder, name="a", size=(1500, 2000)):
     photo, mask = np.full((*size, 3), 90, np.uint8), np.zeros(size, bool)
     mask[size[0] // 3 : size[0] // 2, size[1] // 4 : size[1] // 4 + size[0] // 6] = True
