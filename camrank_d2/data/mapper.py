@@ -16,9 +16,9 @@ from PIL import Image
 
 from ..io.dataset import Sample
 from ..media.images import read_photo
-from ..modeling.inputs import own_shape
 from ..structures import rle
 from ..structures.ranks import UNRANKED
+from ..structures.shapes import own_shape
 from . import edits
 from .augmentation import crop_to_shape, geometry, jitter_colour, salt_and_pepper
 from .catalog import to_sample, without_split

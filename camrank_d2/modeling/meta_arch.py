@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from ..errors import CamrankError
 from ..structures.ranks import rank_names
+from ..structures.shapes import own_shape
 from .backbones import StagedBackbone, TimmPyramid
 from .backbones.pretrained import load_pretrained
 from .dense_heads.blocks import resize
@@ -24,7 +25,7 @@ from .dense_heads.criterion import Batch, DenseCriterion, rows_supervising, take
 from .dense_heads.network import DenseLogits, DenseNetwork
 from .dense_heads.uncertainty import UncertaintyUNet
 from .doubt import DoubtHead
-from .inputs import own_shape, resize_pixels, resized, with_labels
+from .inputs import resize_pixels, resized, with_labels
 from .postprocessing import Output, resize_output
 from .precision import compute_dtype
 from .proposals import propose

@@ -9,7 +9,7 @@ from support.red import iou, red_model, red_photo
 from camrank_d2.conversion import to_prediction
 from camrank_d2.inference import as_tensor, run_batches
 from camrank_d2.modeling.box_prompt import outline_box
-from camrank_d2.modeling.inputs import own_shape
+from camrank_d2.structures.shapes import own_shape
 
 
 @pytest.fixture(scope="module")
