@@ -21,8 +21,9 @@ from ..io.dataset import Sample
 from ..media.images import read_photo
 from ..modeling import CamRankRCNN
 from ..modeling.backbones.transformer import STRIDE
-from ..modeling.inputs import own_shape, resize_pixels
+from ..modeling.inputs import resize_pixels
 from ..modeling.rehearsal import WINDOW, Rehearsal
+from ..structures.shapes import own_shape
 from ..utils.progress import track
 
 _PHOTOS, _ANIMALS = 300, 48

@@ -1,7 +1,7 @@
 #!/usr/bin/env python
 """The search-time figures of docs/results.md. Each part prints a table.
 
-    measure_search_time.py accuracy MODEL BUTTERFLIES [--cues FILE.npz] [--alone SINGLES]
+    measure_search_time.py accuracy MODEL BUTTERFLIES [--alone SINGLES]
     measure_search_time.py baselines BUTTERFLIES
     measure_search_time.py edits MODEL DATASET... [--count N]
     measure_search_time.py giveaways MODEL GROUNDS [--count N]
@@ -22,13 +22,12 @@ import cv2
 import numpy as np
 import pandas as pd
 import torch
-from fit_search_time import kept_cues
 from PIL import Image
 from scipy.stats import spearmanr
 
 from camrank_d2 import Predictor
 from camrank_d2.datasets.cutouts import cut_out, place
-from camrank_d2.engine.search_time import Timed, fit, timed_objects
+from camrank_d2.engine.search_time import Timed, fit, measure, timed_objects
 from camrank_d2.io.dataset import load_dataset
 from camrank_d2.media.images import read_photo
 from camrank_d2.media.photos import find_photos
@@ -81,9 +80,9 @@ def scores(found: np.ndarray, true: np.ndarray, cuts: list[float]) -> dict[str, 
     } | {f"given rank {k}": np.mean(rank == k) for k in (1, 2, 3)}
 
 
-def accuracy(model: str, butterflies: Path, cues: Path | None, alone: Path | None) -> None:
+def accuracy(model: str, butterflies: Path, alone: Path | None) -> None:
     predictor, dataset = Predictor(model), load_dataset(butterflies)
-    timed, cuts = kept_cues(predictor.model, dataset, cues), dataset.info["times"]["cuts_s"]
+    timed, cuts = measure(predictor.model, dataset.samples), dataset.info["times"]["cuts_s"]
     pairs = pd.DataFrame(one.extra for one in timed_objects(dataset.samples))
     runs = [cross_validate(timed, pairs, cuts, seed) for seed in range(SHUFFLES)]
     each = pd.DataFrame(scores(run, timed.seconds, cuts) for run in runs)
@@ -239,14 +238,13 @@ def main() -> None:
     )
     parser.add_argument("part", choices=("accuracy", "baselines", "edits", "giveaways", "speed"))
     parser.add_argument("inputs", nargs="+")
-    parser.add_argument("--cues", type=Path)
     parser.add_argument("--alone", type=Path)
     parser.add_argument("--count", type=int, default=44)
     args = parser.parse_args()
     first, *folders = args.inputs
     match args.part, [*map(Path, folders)]:
         case "accuracy", [butterflies]:
-            accuracy(first, butterflies, args.cues, args.alone)
+            accuracy(first, butterflies, args.alone)
         case "baselines", []:
             baselines(Path(first))
         case "edits", [_, *_] as datasets:
