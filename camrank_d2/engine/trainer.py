@@ -135,8 +135,8 @@ class Trainer(TrainerBase):
             trained = {output for example in self.examples for output in example.supervises}
             if trained & {"mask", "instances"}:
                 # One site's few photos must not move the scores of all other animals.
-                scores = "instances" in trained and not self.model.rehearsal_weight
-                self.best["fitted"] = calibrate(self.model, outcomes, scores)
+                rescore = "instances" in trained and not self.model.rehearsal_weight
+                self.best["fitted"] = calibrate(self.model, outcomes, rescore)
 
     def _save(self, final: bool) -> None:
         state = {

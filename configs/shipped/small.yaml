@@ -35,8 +35,7 @@ DATASETS:
   # A set counts as often as it is listed.
   TRAIN: [Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances, OSIE_train, OSIE_train,
     Field/pasted-scenes, Field/Fish-outlined/train, Field/Fish-outlined/train,
-    Field/Deer-outlined/train, Field/TrailCams/train, Field/ImageNet/train, Field/Woodland/train,
-    Butterflies]
+    Field/Deer-outlined/train, Field/TrailCams/train, Field/ImageNet/train, Butterflies]
   VAL: [Field/CAMO/val, Field/Empty/val, Field/Butterflies/val, Field/Fish-outlined/val,
     Field/Deer-outlined/val, Field/Overflow/val, Field/Night/val]
   TEST: []
@@ -46,7 +45,7 @@ DATASETS:
     - [Field/TrailCams/train, [mask, uncertainty]] # its labels join animals that touch
 SOLVER:
   IMS_PER_BATCH: 4
-  EPOCHS: 1.7
+  EPOCHS: 1.1
   WARMUP_ITERS: 150
   BASE_LR: 3.0e-3
   BACKBONE_LR: 4.0e-4

@@ -95,8 +95,8 @@ def main() -> None:
     review(out / "predicted", args.model, site, boxes)
     camrank("convert", out / "predicted", "--output", out / "reviewed")
     start = time.perf_counter()
-    places = ("DATASETS.TRAIN", out / "reviewed", "OUTPUT_DIR", out / "model")
-    places += ("MODEL.TIMM.CACHE_DIR", out / "cache", "MODEL.WEIGHTS", args.model)
+    places = ["DATASETS.TRAIN", out / "reviewed", "OUTPUT_DIR", out / "model"]
+    places += ["MODEL.TIMM.CACHE_DIR", out / "cache", "MODEL.WEIGHTS", args.model]
     camrank("train", "--config-file", "finetune.yaml", *places, *args.settings)
     print(f"Fine-tuning took {time.perf_counter() - start:.0f} s")
 
