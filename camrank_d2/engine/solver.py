@@ -26,7 +26,7 @@ def build_optimizer(cfg: CfgNode, model: Any) -> torch.optim.Optimizer:
     solver = cfg.SOLVER
     rates = {"heads": solver.BASE_LR, "backbone": solver.BACKBONE_LR, "unet": solver.UNCERTAINTY_LR}
     rates["site"] = solver.SITE_LR
-    rehearsed = model.rehearsal.weights if getattr(model, "rehearsal_weight", 0) else []
+    rehearsed = getattr(model, "rehearsed", [])
     norms = nn.modules.batchnorm._NormBase, nn.GroupNorm, nn.LayerNorm
     bias_decay = (
         solver.WEIGHT_DECAY if solver.WEIGHT_DECAY_BIAS is None else solver.WEIGHT_DECAY_BIAS

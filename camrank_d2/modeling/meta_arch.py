@@ -155,6 +155,11 @@ class CamRankRCNN(nn.Module):
         names = ("dense.mask_decoder.mix.0", "backbone.p4.0")
         return [layer for name, layer in self.named_modules() if name in names]
 
+    @property
+    def rehearsed(self) -> list[Tensor]:
+        """The weights that learn under rehearsal, if it is on."""
+        return self.rehearsal.weights if self.rehearsal and self.rehearsal_weight else []
+
     def load_trunk(self, pretrained: str, has_weights: bool) -> None:
         """`has_weights`: a whole model is loaded next, which holds any trunk but a frozen ViT."""
         frozen = isinstance(self.backbone, TimmPyramid)
@@ -173,8 +178,7 @@ class CamRankRCNN(nn.Module):
 
         With rehearsal, masks and instances learn only in the `token_layers`.
         """
-        dense, ranking = self.dense, self.ranking
-        rehearsed = self.rehearsal.weights if self.rehearsal and self.rehearsal_weight else []
+        dense, ranking, rehearsed = self.dense, self.ranking, self.rehearsed
         outputs = [*outputs, "mask", "instances"] if rehearsed else outputs
         parts: dict[str, list[nn.Module | None]] = {
             "fixation": [dense.fixation_decoder],
