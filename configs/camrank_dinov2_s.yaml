@@ -12,7 +12,7 @@ MODEL:
     LOSS: bce+cc
   CAMOUFLAGE:
     DECODER: AffinityDecoder
-    GUIDE: "" # reverse attention gains nothing here: see docs/results.md
+    GUIDE: GateGuide
     SHARPNESS: 1.5
   UNCERTAINTY:
     QUALITY_WEIGHT: 0.2

@@ -15,7 +15,7 @@ from ..modeling.roi_heads.rank_head import NO_LIMIT
 _HEADS = "ranking.roi_heads."
 _RANK = f"{_HEADS}rank_head."
 _REMOVED = tuple(f"MODEL.RANKING.{key}" for key in ("TOKEN_CUES", "RESCORE", "RESCORE_FIRST"))
-# For models that look closer: `measure_field.py small --split val --fit-doubt`.
+# For models that look closer: `measure_field.py --split val --fit-doubt` on 0.2.0's `small`.
 _DOUBT = {
     "candidates.weight": [[-1.713, 0.327, 0.118], [1.292, -0.313, 0.984]],
     "candidates.bias": [-0.352, 0.034],

@@ -3,8 +3,6 @@ _BASE_: ../camrank_dinov2_s.yaml
 MODEL:
   TIMM:
     CACHE_DIR: ""
-  CAMOUFLAGE:
-    GUIDE: GateGuide
   RANKING:
     ENABLED: False
 INPUT:

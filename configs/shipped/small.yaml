@@ -7,6 +7,7 @@ MODEL:
     PYRAMID_STAGES: 4 # the early ones tell two animals' patterns apart
     CACHE_DIR: "" # no view comes twice
   CAMOUFLAGE:
+    GUIDE: "" # reverse attention gains nothing here: see docs/results.md
     HARD_NEGATIVE_WEIGHT: 1.0
     SMALL_OBJECT_WEIGHT: 0.25
   ROI_HEADS:

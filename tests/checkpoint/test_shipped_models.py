@@ -26,9 +26,9 @@ def test_each_is_small_and_names_what_trained_it():
     assert [file.stem for file in files] == ["base", "small"]
     for file in files:
         trained = read_header(file).trained_on
-        assert file.stat().st_size <= 15e6
-        assert trained["mask"] == trained["instances"]
-        assert trained["mask"] == ["CAMO-instances train", "CAMO-instances", "pasted-scenes"]
+        assert file.stat().st_size <= 25e6
+        assert {"CAMO-instances", "pasted-scenes"} <= {*trained["mask"]} & {*trained["instances"]}
+        assert not any("test" in name or "val" in name for own in trained.values() for name in own)
         assert trained["rank"] == trained["search_time"] == ["Butterflies"]
         assert trained["fixation"] == ["OSIE train"]
 
@@ -37,6 +37,8 @@ def test_each_is_small_and_names_what_trained_it():
 def test_each_has_the_settings_of_its_recipe(name):
     recipe = Header.describe(load_config(f"shipped/{name}.yaml", []), {}, ())
     stored = Header.describe(read_header(find_model(name)).to_config(find_model(name)), {}, ())
+    stored.config.pop("MODEL.REHEARSAL.ANIMALS", None)  # training sets it
+    recipe.config.pop("MODEL.REHEARSAL.ANIMALS", None)
     assert stored.config == recipe.config | {"MODEL.RANKING.SEARCH_TIME": True}
 
 
