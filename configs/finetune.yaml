@@ -26,7 +26,7 @@ DATASETS:
   VAL_FRACTION: 0.2 # held out, to show whether it helped
   SITE_SCENES: 120
 SOLVER:
-  EPOCHS: 7.0
+  EPOCHS: 3.0
   SITE_LR: 1.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them
   WEIGHT_DECAY: 0.0
