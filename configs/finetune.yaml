@@ -4,6 +4,8 @@ MODEL:
   WEIGHTS: small
   TIMM:
     CACHE_DIR: output/feature_cache
+  RANKING:
+    SCORE_THRESHOLD: 0.65 # as `small` is packed
   REHEARSAL:
     STORE: False
     WEIGHT: 3.0

@@ -39,7 +39,8 @@ def test_each_has_the_settings_of_its_recipe(name):
     stored = Header.describe(read_header(find_model(name)).to_config(find_model(name)), {}, ())
     stored.config.pop("MODEL.REHEARSAL.ANIMALS", None)  # training sets it
     recipe.config.pop("MODEL.REHEARSAL.ANIMALS", None)
-    assert stored.config == recipe.config | {"MODEL.RANKING.SEARCH_TIME": True}
+    packed = {"MODEL.RANKING.SEARCH_TIME": True, "MODEL.RANKING.SCORE_THRESHOLD": 0.65}
+    assert stored.config == recipe.config | packed
 
 
 def test_a_blank_photo_holds_nothing(predictor):
