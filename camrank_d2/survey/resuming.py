@@ -26,11 +26,13 @@ from .reading import failure
 from .upgrading import upgrade
 
 MODEL_HASH = "a --model whose SHA-1 starts"
+THRESHOLD = "--score-threshold"
 
 
 class Resumed(NamedTuple):
     inputs: Inputs  # what is left to read
     notes: list[str]  # for the user
+    score_threshold: float
 
 
 def can_resume(root: Path) -> bool:
@@ -71,14 +73,19 @@ def begin(root: Path, settings: Json, given: list[Path], overwrite: bool) -> Non
         store.set_note("settings", settings)
 
 
-def resume(root: Path, settings: Json, inputs: Inputs, is_shipped: bool) -> Resumed:
+def resume(
+    root: Path, settings: Json, inputs: Inputs, is_shipped: bool, keeps_threshold: bool
+) -> Resumed:
     """A shipped model may have changed with an upgrade. Any other must be the same file."""
     for partial in filter(Path.is_file, root.glob(".*.partial")):  # left by a kill
         partial.unlink()
     with closing(Store(root)) as store:
         if store.note("settings") is None:
             upgrade(store, inputs.root)
-        notes = _compare(root, store.note("settings"), settings, is_shipped)
+        before = store.note("settings")
+        if keeps_threshold and THRESHOLD in before:  # an upgraded model's own may differ
+            settings = settings | {THRESHOLD: before[THRESHOLD]}
+        notes = _compare(root, before, settings, is_shipped)
         earlier = stored_files(store)
         unreadable = match(store, earlier, inputs.files)
         missed = [] if inputs.dataset else list(_missed(store, earlier))
@@ -108,7 +115,7 @@ def resume(root: Path, settings: Json, inputs: Inputs, is_shipped: bool) -> Resu
             left.append(replace(file, done=frozenset(frames)))
     places = {Path(source).parent for source in (*absent, *(each.source for each in missed))}
     top = common_folder([inputs.root, *places])
-    return Resumed(Inputs(top, left, omitted, inputs.dataset), notes)
+    return Resumed(Inputs(top, left, omitted, inputs.dataset), notes, settings[THRESHOLD])
 
 
 def _compare(root: Path, before: Json, settings: Json, is_shipped: bool) -> list[str]:

@@ -43,7 +43,10 @@ def run_survey(survey: Survey) -> None:
     with ExitStack() as stack:
         on_main(lambda: stack.enter_context(locked(survey.output)))
         predictor = BatchPredictor(survey.model, **survey.options)
-        inputs, notes = on_main(lambda: _prepare(survey, predictor))
+        inputs, notes, threshold = on_main(lambda: _prepare(survey, predictor))
+        if threshold != predictor.about.score_threshold:
+            options = survey.options | {"score_threshold": threshold}
+            predictor = BatchPredictor(survey.model, **options)
         how = survey.maps, survey.frames_per_second, survey.sequence_gap_s
         outcome = predict_into(survey.output, predictor, inputs, *how)
         code = _conclude(survey, outcome, notes) if outcome else 0
@@ -61,9 +64,10 @@ def _prepare(survey: Survey, predictor: BatchPredictor) -> resuming.Resumed:
         )
     if survey.resume and resuming.can_resume(survey.output):
         is_shipped = survey.model == predictor.about.name and not Path(survey.model).exists()
-        return resuming.resume(survey.output, settings, survey.inputs, is_shipped)
+        keeps_threshold = survey.options["score_threshold"] is None
+        return resuming.resume(survey.output, settings, survey.inputs, is_shipped, keeps_threshold)
     resuming.begin(survey.output, settings, survey.given, survey.overwrite)
-    return resuming.Resumed(survey.inputs, [])
+    return resuming.Resumed(survey.inputs, [], predictor.about.score_threshold)
 
 
 def _settings(survey: Survey, predictor: BatchPredictor) -> Json:
@@ -71,7 +75,7 @@ def _settings(survey: Survey, predictor: BatchPredictor) -> Json:
         "--model": predictor.about.name,
         resuming.MODEL_HASH: file_hash(predictor.model_file)[:12],
         "--only": ",".join(sorted(predictor.outputs)),
-        "--score-threshold": predictor.about.score_threshold,
+        resuming.THRESHOLD: predictor.about.score_threshold,
         "--precision": survey.options["precision"],
         "--thorough": "on" if survey.options["thorough"] else "off",
         "--maps": survey.maps,

@@ -74,6 +74,19 @@ def test_a_shipped_model_may_have_changed_and_no_other(resume):
     assert code == 0 and "results of the earlier red" in printed and RedFinder.looks == 0
 
 
+def test_it_keeps_its_threshold_when_the_models_own_has_changed(resume, monkeypatch):
+    init = RedFinder.__init__
+
+    def upgraded(self, _, score_threshold, **how):
+        init(self, "other", score_threshold=score_threshold or 0.9, **how)
+
+    Path("other").write_text("other")
+    monkeypatch.setattr(RedFinder, "__init__", upgraded)
+    photo(CARDS / "z/1.jpg", ANIMAL, seed=9)  # it scores 0.75
+    assert resume(model="red")[0] == 0 and columns(PHOTOS, "status")[-1] == ("found",)
+    assert PredictionFolder(OUT).about.score_threshold == 0.5
+
+
 @pytest.mark.parametrize("again", ["--resume", "--overwrite"])
 def test_a_folder_of_0_1_0_keeps_the_decisions_that_went_by_name(predict, monkeypatch, again):
     shutil.copytree(STORED / "0.1.0/predictions", OUT)
