@@ -73,8 +73,12 @@ def _load_what_fits(
         if key.startswith(_TRUNK)
         or (ours and key in tensors and not any(part in key for part in _PER_CLASS))
     }
-    if faults := misfits(required, tensors):
-        raise CamrankError(f"{path} does not fit the config: {summary(faults)}; give other weights")
+    # Without its updates, the trunk is not the one that the heads learnt to read.
+    faults = [f"{key} has no place" for key in tensors if ".lora." in key and key not in own]
+    if faults := faults + misfits(required, tensors):
+        raise CamrankError(
+            f"{path} does not fit the config: {summary(faults)}; use the config that trained it"
+        )
     # A layer is loaded whole or not at all.
     unfit = {k.rpartition(".")[0] for k in own if k in tensors and tensors[k].shape != own[k].shape}
     loaded = {k: tensors[k] for k in own if k in tensors and k.rpartition(".")[0] not in unfit}

@@ -87,6 +87,8 @@ def test_lora_trains_the_last_blocks_over_cached_ones_and_merges_into_timms_own(
     kept = ("MODEL.WEIGHTS", str(run), "DATASETS.SUPERVISES", [[str(scenes), ["mask"]]])
     later = final_weights(train(scenes, tmp_path / "later", *lora, *kept))
     assert all(torch.equal(later[key], value) for key, value in stored.items() if "lora" in key)
+    with pytest.raises(CamrankError, match=r"lora.* has no place"):
+        train(scenes, tmp_path / "without", *settings(trunks[0], tmp_path / "cache"), *kept)
 
 
 def test_a_trunk_with_rotary_positions_gives_timms_own_features(tmp_path):
