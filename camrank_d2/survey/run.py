@@ -45,7 +45,7 @@ def run_survey(survey: Survey) -> None:
         predictor = BatchPredictor(survey.model, **survey.options)
         inputs, notes, threshold = on_main(lambda: _prepare(survey, predictor))
         if threshold != predictor.about.score_threshold:
-            options = survey.options | {"score_threshold": threshold}
+            options: dict[str, Any] = {**survey.options, "score_threshold": threshold}
             predictor = BatchPredictor(survey.model, **options)
         how = survey.maps, survey.frames_per_second, survey.sequence_gap_s
         outcome = predict_into(survey.output, predictor, inputs, *how)
