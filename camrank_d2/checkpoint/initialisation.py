@@ -15,7 +15,14 @@ from torch import Tensor
 from ..errors import CamrankError
 from ..modeling import CamRankRCNN
 from ..modeling.backbones.pretrained import copy_trunk_to_guide
-from ..utils.state_dicts import misfits, non_finite, own_tensors, read_weights, summary, tensors_in
+from ..utils.state_dicts import (
+    non_finite,
+    own_tensors,
+    read_weights,
+    require_fit,
+    summary,
+    tensors_in,
+)
 from .model_file import Header, find_model, read_header
 
 logger = logging.getLogger(__name__)
@@ -74,11 +81,8 @@ def _load_what_fits(
         or (ours and key in tensors and not any(part in key for part in _PER_CLASS))
     }
     # Without its updates, the trunk is not the one that the heads learnt to read.
-    faults = [f"{key} has no place" for key in tensors if ".lora." in key and key not in own]
-    if faults := faults + misfits(required, tensors):
-        raise CamrankError(
-            f"{path} does not fit the config: {summary(faults)}; use the config that trained it"
-        )
+    unplaced = [key for key in tensors if ".lora." in key and key not in own]
+    require_fit(required, tensors, unplaced, path)
     # A layer is loaded whole or not at all.
     unfit = {k.rpartition(".")[0] for k in own if k in tensors and tensors[k].shape != own[k].shape}
     loaded = {k: tensors[k] for k in own if k in tensors and k.rpartition(".")[0] not in unfit}

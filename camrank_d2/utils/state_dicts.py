@@ -106,14 +106,20 @@ def own_tensors(model: nn.Module) -> dict[str, Tensor]:
     return {k: v for k, v in model.state_dict().items() if not (frozen and k.startswith(frozen))}
 
 
+def require_fit(
+    expected: Mapping[str, Tensor], given: Mapping[str, Tensor], unplaced: list[str], path: Path
+) -> None:
+    """`unplaced` are keys of the file that the model lacks and that may not be dropped."""
+    if faults := misfits(expected, given) + [f"{key} has no place" for key in unplaced]:
+        raise CamrankError(
+            f"{path} does not fit the config: {summary(faults)}; "
+            "use the config that trained it, or give other weights"
+        )
+
+
 def load_strictly(model: nn.Module, tensors: Mapping[str, Tensor], path: Path) -> None:
     known = model.state_dict()
-    faults = misfits(own_tensors(model), tensors)
-    faults += [f"{key} has no place" for key in tensors if key not in known]
-    if faults:
-        raise CamrankError(
-            f"{path} does not fit the config: {summary(faults)}; use the config that trained it"
-        )
+    require_fit(own_tensors(model), tensors, [key for key in tensors if key not in known], path)
     if broken := non_finite(tensors):
         raise CamrankError(f"{path} has weights that are not finite: {summary(broken)}; retrain it")
     model.load_state_dict(tensors, strict=False)
