@@ -113,9 +113,16 @@ def columns(path, *names):
 
 
 def result(root):
-    """Every file that a user sees."""
+    """Every file that a user sees. A PNG gives its pixels, as ISA-L may pack them otherwise."""
     files = {path.relative_to(root).as_posix(): path for path in root.rglob("*") if path.is_file()}
-    return {name: path.read_bytes() for name, path in files.items() if not name.startswith(".")}
+    return {name: _content(path) for name, path in files.items() if not name.startswith(".")}
+
+
+def _content(path):
+    if path.suffix != ".png":
+        return path.read_bytes()
+    with Image.open(path) as image:
+        return image.size, image.getpalette(), image.tobytes()
 
 
 def fill(photo, box):
