@@ -15,6 +15,7 @@ from ..io.dataset import Dataset, Sample, load_dataset
 from .catalog import find_dataset, without_split
 
 OUTPUTS = ("fixation", "mask", "uncertainty", "instances", "rank", "search_time")
+_FRAMES = 10  # fewer undated files of one scene may be copies of one picture
 
 
 @dataclass(frozen=True)
@@ -115,8 +116,10 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
 
 
 def _latest(frames: Sequence[Sample], share: float) -> list[Path]:
-    """The last `share` of one scene's dates. Copies have one date or none, and so give nothing."""
+    """The last `share` of one scene's dates, or else of its many names. Copies give nothing."""
     taken = {frame.image: str(frame.extra.get("date_captured") or "") for frame in frames}
+    if not any(taken.values()) and len(taken) >= _FRAMES:  # cameras number their files
+        taken = {frame.image: frame.name for frame in frames}
     dates = sorted(set(taken.values()) - {""}, reverse=True)
     last = set(dates[: min(int(share * len(dates)), len(dates) - 1)])
     return [image for image, date in taken.items() if date in last]

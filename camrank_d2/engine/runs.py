@@ -85,8 +85,8 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     examples = plan_examples(cfg, sources)
     if cfg.DATASETS.VAL_FRACTION and not validation:
         logger.warning(
-            "No image is held out, so the last model is kept unchecked: there are too few, or all "
-            "show one scene and have no dates. Give other photos as DATASETS.VAL."
+            "No image is held out, so the last model is kept unchecked: there are too few. "
+            "Give other photos as DATASETS.VAL."
         )
     last = on_main(lambda: _resume_point(folder)) if resume else None
     checkpoint = read_weights(last) if last else None

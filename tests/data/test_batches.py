@@ -1,5 +1,6 @@
 """From dataset folders to training batches."""
 
+import shutil
 from dataclasses import replace
 from itertools import islice
 
@@ -17,7 +18,7 @@ from camrank_d2.data.catalog import find_dataset
 from camrank_d2.data.edits import empty_window
 from camrank_d2.data.loaders import draws
 from camrank_d2.data.mapper import CamRankMapper, Draw
-from camrank_d2.data.splits import open_sources, training_sources
+from camrank_d2.data.splits import Source, open_sources, split_off, training_sources
 from camrank_d2.data.supervision import Example, labels_of, plan_examples
 from camrank_d2.errors import CamrankError
 from camrank_d2.io.dataset import Annotation, Sample, load_dataset
@@ -175,6 +176,17 @@ def test_each_fixed_camera_holds_out_its_latest_frames(scenes, tmp_path):
     (train,), (held,) = training_sources(cfg)
     assert [sample.name for sample in held.dataset.samples] == ["frame 1", "frame 2"]
     assert len(train.dataset.samples) == 10
+
+
+@pytest.mark.parametrize(("count", "last"), [(10, ["IMG_08", "IMG_09"]), (9, [])])
+def test_many_undated_frames_of_one_scene_hold_out_the_last_names(scenes, tmp_path, count, last):
+    dataset = load_dataset(scenes)
+    first, frames = dataset.samples[0], []
+    for number in reversed(range(count)):
+        file = shutil.copyfile(first.image, tmp_path / f"{number}{first.image.suffix}")
+        frames.append(replace(first, name=f"IMG_{number:02d}", image=file))
+    ((_, held),) = split_off([Source("", dataset, frozenset()).only(frames)], 0.2)
+    assert sorted(sample.name for sample in held.dataset.samples) == last
 
 
 def test_the_test_set_cannot_be_the_validation_set(scenes, tmp_path):
