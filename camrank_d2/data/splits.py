@@ -116,10 +116,10 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
 
 
 def _latest(frames: Sequence[Sample], share: float) -> list[Path]:
-    """The last `share` of one scene's dates, or else of its many names. Copies give nothing."""
+    """The last `share` of one scene's frames, by date and name. Copies give nothing."""
     taken = {frame.image: str(frame.extra.get("date_captured") or "") for frame in frames}
-    if not any(taken.values()) and len(taken) >= _FRAMES:  # cameras number their files
-        taken = {frame.image: frame.name for frame in frames}
+    if len(taken) >= _FRAMES > len(set(taken.values())):  # cameras number their files
+        taken = {frame.image: f"{taken[frame.image]} {frame.name}" for frame in frames}
     dates = sorted(set(taken.values()) - {""}, reverse=True)
     last = set(dates[: min(int(share * len(dates)), len(dates) - 1)])
     return [image for image, date in taken.items() if date in last]

@@ -34,7 +34,8 @@ def read_reviewed(
         with findings.collect():
             image = _picture(entry, originals.find(entry), scratch)
             objects = tuple(map(_annotation, decision.kept))
-            extra = {"source_path": entry.path, "date_captured": entry.taken_at}
+            taken = entry.taken_at if entry.camera_time else None
+            extra = {"source_path": entry.path, "date_captured": taken}
             size = (entry.height, entry.width)
             extra = {key: value for key, value in extra.items() if value}
             wrong = (one.instance for one in decision.objects if one.verdict == REJECTED)

@@ -178,13 +178,14 @@ def test_each_fixed_camera_holds_out_its_latest_frames(scenes, tmp_path):
     assert len(train.dataset.samples) == 10
 
 
+@pytest.mark.parametrize("extra", [{}, {"date_captured": "2000-01-01 00:00:00"}])
 @pytest.mark.parametrize(("count", "last"), [(10, ["IMG_08", "IMG_09"]), (9, [])])
-def test_many_undated_frames_of_one_scene_hold_out_the_last_names(scenes, tmp_path, count, last):
+def test_frames_that_no_dates_order_hold_out_the_last_names(scenes, tmp_path, count, last, extra):
     dataset = load_dataset(scenes)
     first, frames = dataset.samples[0], []
     for number in reversed(range(count)):
         file = shutil.copyfile(first.image, tmp_path / f"{number}{first.image.suffix}")
-        frames.append(replace(first, name=f"IMG_{number:02d}", image=file))
+        frames.append(replace(first, name=f"IMG_{number:02d}", image=file, extra=extra))
     ((_, held),) = split_off([Source("", dataset, frozenset()).only(frames)], 0.2)
     assert sorted(sample.name for sample in held.dataset.samples) == last
 
