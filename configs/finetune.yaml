@@ -14,8 +14,6 @@ MODEL:
     CLUTTER_WEIGHT: 1.0
     SMALL_OBJECT_WEIGHT: 1.0
 INPUT:
-  SIZES_TRAIN: [384]
-  ROTATION_PROB: 0.0
   CROP_SCALE: 0.85
   COLOR_JITTER: 0.1
   EMPTY_CROP_PROB: 0.0
@@ -30,7 +28,6 @@ DATASETS:
   VAL_FRACTION: 0.2 # held out, to show whether it helped
   SITE_SCENES: 120
 SOLVER:
-  IMS_PER_BATCH: 4
   EPOCHS: 3.0
   SITE_LR: 1.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them

@@ -1,65 +1,24 @@
-# The shipped model `small`: DINOv2-S, tuned through LoRA.
-_BASE_: ../camrank_dinov2_s.yaml
+# The shipped model `small`. The tuned trunk and its search times are kept, so the heads go on
+# learning from cached features, at a fifth of the cost.
+_BASE_: small_first.yaml
 MODEL:
+  WEIGHTS: output/small_first
   TIMM:
-    LORA_BLOCKS: 11
-    LORA_RANK: 48
-    PYRAMID_STAGES: 4 # the early ones tell two animals' patterns apart
-    CACHE_DIR: "" # no view comes twice
+    CACHE_DIR: output/feature_cache
   CAMOUFLAGE:
-    GUIDE: "" # reverse attention gains nothing here: see docs/results.md
-    HARD_NEGATIVE_WEIGHT: 1.0
-    CLUTTER_WEIGHT: 0.1
-    SMALL_OBJECT_WEIGHT: 0.25
-  ROI_HEADS:
-    IOU_THRESHOLDS: [0.65] # so that a box round a pair is no match for either
-    BATCH_SIZE_PER_IMAGE: 40
-    POSITIVE_FRACTION: 0.4
-  ROI_MASK_HEAD:
-    NAME: AffinityMaskHead
-  ANCHOR_GENERATOR:
-    SIZES: [[18, 40], [72, 112], [168, 240], [330, 440]]
-  REHEARSAL:
-    STORE: True
-  ZOOM:
-    MIN_SIZE: 0.14
-    LARGE_WEIGHT: 0.0 # on validation, a second look at large animals was not worth its time
+    CLUTTER_WEIGHT: 0.2
 INPUT:
-  SIZES_TRAIN: [416] # crops, at about the scale of a whole photo in prediction
-  SIZE_TEST: 448
-  CLOSE_UP_SIZE: 256
-  CROP_SCALE: 0.7
-  ROTATION_PROB: 0.15
-  COLOR_JITTER: 0.35
-  EMPTY_CROP_PROB: 0.03
-  OVERFLOW_PROB: 0.15 # of the photos with a large animal
+  OVERFLOW_PROB: 0.2
   NIGHT_PROB: 0.1
-  VIEWS: 0
+  VIEWS: 1
+  CLOSE_UP_VIEWS: 2
 DATASETS:
-  # A set counts as often as it is listed.
-  TRAIN: [Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances,
-    OSIE_train, OSIE_train, OSIE_train, Field/pasted-scenes, Field/Fish-outlined/train,
-    Field/Fish-outlined/train, Field/Deer-outlined/train, Field/TrailCams/train,
-    Field/TrailCams/train, Field/ImageNet/train, Field/ImageNet/train, Field/Woodland/train,
-    Butterflies]
-  VAL: [Field/CAMO/val, Field/Empty/val, Field/Butterflies/val, Field/Fish-outlined/val,
-    Field/Deer-outlined/val, Field/Overflow/val, Field/Night/val]
-  TEST: []
-  SUPERVISES:
-    - [OSIE, [fixation]]
-    - [Butterflies, [search_time]]
-    - [Field/TrailCams/train, [mask, uncertainty]] # their labels join animals that touch
-    - [Field/Woodland/train, [mask, uncertainty]]
+  TRAIN: [Field/CAMO-instances, OSIE_train, Field/pasted-scenes, Field/Fish-outlined/train,
+    Field/Deer-outlined/train, Field/TrailCams/train, Field/ImageNet/train]
+  SUPERVISES: [[OSIE, [fixation]], [Field/TrailCams/train, [mask, uncertainty]]]
 SOLVER:
-  IMS_PER_BATCH: 16
-  MAX_ITER: 5000
-  WARMUP_ITERS: 150
-  BASE_LR: 3.0e-3
-  BACKBONE_LR: 3.0e-4
-  UNCERTAINTY_LR: 2.0e-3
-  CLIP_GRADIENTS: {ENABLED: True, CLIP_TYPE: norm}
-  CHECKPOINT_PERIOD: 500
-TEST:
-  EVAL_PERIOD: 0 # the last model is kept, and the validation sets fit its scores and doubt
-VIS_PERIOD: 0
+  EPOCHS: 3.0
+  WEIGHT_DECAY: 0.1
+  UNCERTAINTY_LR: 1.0e-3
+SEED: 1 # other views than the first stage's
 OUTPUT_DIR: output/small

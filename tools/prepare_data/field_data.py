@@ -35,7 +35,7 @@ HELD_OUT = {
     "7426 7490 9866",
 }
 SPECIES = ("test", "test", "val", "train", "train", "train", "train", "train")  # by a name's hash
-SCENES = 2500
+SCENES = 1000
 BUTTERFLY_SCENES = {"val": 60, "test": 100}
 
 
