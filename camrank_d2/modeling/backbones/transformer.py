@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -195,7 +196,7 @@ class TimmPyramid(StagedBackbone):
         if self.training and self.cache and device == "cpu":  # a GPU computes faster than it reads
             settings = f"{self.settings} {self.fingerprint} {dtype}"
             if self.lora and not self._adapting:
-                settings += str([float(parameter.sum()) for parameter in self.lora.parameters()])
+                settings += str([zlib.crc32(each.numpy().data) for each in self.lora.parameters()])
             # One at a time, so that no result depends on the batch that it came in.
             cached = [self.cache.get(settings, x, self._tokens) for x in image]
             with torch.autocast(device, enabled=False):  # bfloat16's cannot stack float16
