@@ -72,8 +72,10 @@ def calibrate(model: CamRankRCNN, outcomes: Sequence[Outcome], scores: bool) -> 
     counts, fitted = [len(o.own) for o in outcomes], dict[str, Tensor]()
     if scores and len(own) and (earlier := model.ranking.roi_heads.evidence) is not None:
         evidence = torch.cat([o.evidence for o in outcomes if o.evidence is not None])
-        real = torch.cat([~o.stray for o in outcomes]).float()
-        layer = _fit(earlier, lambda head: head(evidence).sigmoid(), real)
+        real = torch.cat([o.matches.any(1) for o in outcomes])
+        # Parts of an animal are left out: as real ones, they teach that a low box score is good.
+        clear = real | torch.cat([o.stray for o in outcomes])
+        layer = _fit(earlier, lambda head: head(evidence[clear]).sigmoid(), real[clear].float())
         own[:, 0] = layer(evidence).sigmoid().logit(1e-4)
         fitted |= layer.state_dict(prefix="ranking.roi_heads.evidence.")
     reported = own[:, 0].sigmoid() >= model.score_threshold

@@ -22,6 +22,7 @@ MODEL:
     STORE: True
   ZOOM:
     MIN_SIZE: 0.14
+    FAINT_LOGIT: -2.5 # on validation, fainter spots cost time and added no animal
     LARGE_WEIGHT: 0.0 # on validation, a second look at large animals was not worth its time
 INPUT:
   SIZES_TRAIN: [384] # crops, at about the scale of a whole photo in prediction

@@ -55,3 +55,16 @@ def test_fitting_makes_overconfident_scores_and_the_doubt_into_probabilities():
     own, rest = torch.nn.functional.pad(logits[:, None], (0, 2)), torch.zeros(len(logits), 3)
     doubts = model.doubt(own, rest, torch.arange(len(logits)), logits >= 0)[0]
     assert abs(doubts.numpy() - (1 - 0.8 * np.maximum(chances, 1 - chances))).mean() < 0.04
+
+
+def test_parts_of_animals_do_not_raise_the_score_of_false_objects_that_look_like_them():
+    def outcome(odds, match, stray):
+        evidence = torch.tensor([[odds, 0, odds, 0, 0]])
+        verdict = torch.tensor([[match]]), torch.tensor([stray])
+        return Outcome(evidence, torch.zeros(1, 3), torch.zeros(3), *verdict)
+
+    real, part = outcome(3.0, True, False), outcome(-3.0, False, False)
+    false, model = outcome(-3.0, False, True), fresh_model(config("unused"))
+    model.load_state_dict(calibrate(model, 30 * [real, part, part, false], True), strict=False)
+    score = model.ranking.roi_heads.evidence
+    assert score(false.evidence).sigmoid() < 0.05 and score(real.evidence).sigmoid() > 0.95
