@@ -8,10 +8,10 @@ MODEL:
     SCORE_THRESHOLD: 0.65 # as `small` is packed
   REHEARSAL:
     STORE: False
-    WEIGHT: 3.0
+    WEIGHT: 20.0 # at 1, small animals of other kinds were lost
   CAMOUFLAGE:
     HARD_NEGATIVE_WEIGHT: 0.0
-    CLUTTER_WEIGHT: 1.0
+    CLUTTER_WEIGHT: 0.1
     SMALL_OBJECT_WEIGHT: 1.0
 INPUT:
   CROP_SCALE: 0.85
@@ -26,9 +26,8 @@ DATASETS:
   VAL: []
   SUPERVISES: []
   VAL_FRACTION: 0.2 # held out, to show whether it helped
-  SITE_SCENES: 120
 SOLVER:
-  EPOCHS: 3.0
+  MAX_ITER: 300 # 15 epochs of 40 photos
   SITE_LR: 1.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them
   WEIGHT_DECAY: 0.0
