@@ -27,6 +27,7 @@ DATASETS:
   SUPERVISES: []
   VAL_FRACTION: 0.2 # held out, to show whether it helped
 SOLVER:
+  EPOCHS: 0.0
   MAX_ITER: 300 # 15 epochs of 40 photos
   SITE_LR: 1.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them

@@ -16,7 +16,10 @@ from ..media.images import image_size
 from ..structures import rle
 
 BUILTIN = ("CAM-FR", "CAMO", "CAMO-instances", "COD10K", "CHAMELEON", "NC4K", "OSIE")
-_FIELD = ("Field/CAMO-instances", "Field/pasted-scenes")  # the shipped models' second stage
+# The shipped models' other training sets.
+_FIELD = ("Butterflies", "Field/CAMO-instances", "Field/pasted-scenes") + tuple(
+    f"Field/{name}/train" for name in ("Fish-outlined", "Deer-outlined", "TrailCams", "ImageNet")
+)
 
 
 def datasets_root() -> Path:
