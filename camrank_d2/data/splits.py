@@ -116,13 +116,15 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
 
 
 def _latest(frames: Sequence[Sample], share: float) -> list[Path]:
-    """The last `share` of one scene's frames, by date and name. Copies give nothing."""
-    taken = {frame.image: str(frame.extra.get("date_captured") or "") for frame in frames}
+    """The last `share` of one scene's frames, by date and name. Equal files are one frame."""
+    content = {frame.image: zlib.crc32(frame.image.read_bytes()) for frame in frames}
+    distinct = {content[frame.image]: frame for frame in frames}
+    taken = {key: str(frame.extra.get("date_captured") or "") for key, frame in distinct.items()}
     if len(taken) >= _FRAMES > len(set(taken.values())):  # cameras number their files
-        taken = {frame.image: f"{taken[frame.image]} {frame.name}" for frame in frames}
+        taken = {key: f"{taken[key]} {frame.name}" for key, frame in distinct.items()}
     dates = sorted(set(taken.values()) - {""}, reverse=True)
     last = set(dates[: min(int(share * len(dates)), len(dates) - 1)])
-    return [image for image, date in taken.items() if date in last]
+    return [image for image, key in content.items() if taken[key] in last]
 
 
 def checksum(samples: Sequence[Sample]) -> str:

@@ -165,12 +165,21 @@ def test_validation_is_carved_from_training_with_copies_on_one_side(scenes, tmp_
     assert not train[0] & held[0] and not train[1] & held[1]
 
 
+def frame_of(view, number, folder):
+    """The same scene, with one pixel changed."""
+    photo = Image.open(view).convert("RGB")
+    photo.putpixel((0, 0), (number, 0, 0))
+    photo.save(file := folder / f"{number}.png")
+    return file
+
+
 def test_each_fixed_camera_holds_out_its_latest_frames(scenes, tmp_path):
     views = sorted((scenes / "images").iterdir())[:2]
 
     def frame(sample):  # two cameras with six frames each, named against the order of time
         taken = {"date_captured": f"2026-05-{20 - sample.id:02d}T10:00:00"}
-        return replace(sample, name=f"frame {sample.id}", image=views[sample.id % 2], extra=taken)
+        file = frame_of(views[sample.id % 2], sample.id, tmp_path)
+        return replace(sample, name=f"frame {sample.id}", image=file, extra=taken)
 
     cfg = config(relabelled(scenes, tmp_path / "frames", frame), "DATASETS.VAL_FRACTION", 0.2)
     (train,), (held,) = training_sources(cfg)
@@ -184,10 +193,23 @@ def test_frames_that_no_dates_order_hold_out_the_last_names(scenes, tmp_path, co
     dataset = load_dataset(scenes)
     first, frames = dataset.samples[0], []
     for number in reversed(range(count)):
-        file = shutil.copyfile(first.image, tmp_path / f"{number}{first.image.suffix}")
+        file = frame_of(first.image, number, tmp_path)
         frames.append(replace(first, name=f"IMG_{number:02d}", image=file, extra=extra))
     ((_, held),) = split_off([Source("", dataset, frozenset()).only(frames)], 0.2)
     assert sorted(sample.name for sample in held.dataset.samples) == last
+
+
+def test_a_copy_of_a_cameras_frame_stays_beside_it(scenes, tmp_path):
+    dataset = load_dataset(scenes)
+    first = dataset.samples[0]
+    frames = [
+        replace(first, name=f"IMG_{number:02d}", image=frame_of(first.image, number, tmp_path))
+        for number in range(10)
+    ]
+    copy = shutil.copyfile(frames[0].image, tmp_path / "copy.png")
+    frames.append(replace(first, name="the best one", image=copy))  # last by its name
+    ((_, held),) = split_off([Source("", dataset, frozenset()).only(frames)], 0.2)
+    assert {sample.name for sample in held.dataset.samples} == {"IMG_00", "IMG_09", "the best one"}
 
 
 def test_the_test_set_cannot_be_the_validation_set(scenes, tmp_path):

@@ -251,11 +251,9 @@ def test_resuming_on_changed_labels_or_photos_is_refused(scenes, trained, tmp_pa
             train(changed, folder, resume=True)
 
 
-def test_a_few_copies_of_one_picture_leave_no_validation_and_it_says_so(scenes, tmp_path):
+def test_copies_of_one_picture_leave_no_validation_and_it_says_so(scenes, tmp_path):
     first = next((scenes / "images").iterdir())
-    frames = relabelled(
-        scenes, tmp_path / "frames", lambda s: replace(s, image=first) if s.id < 10 else None
-    )
+    frames = relabelled(scenes, tmp_path / "frames", lambda sample: replace(sample, image=first))
     folder = train(frames, tmp_path / "run", "DATASETS.VAL_FRACTION", 0.3, "SOLVER.MAX_ITER", 1)
     assert "as DATASETS.VAL" in (folder / "log.txt").read_text()
 
