@@ -8,10 +8,12 @@ MODEL:
     SCORE_THRESHOLD: 0.65 # as `small` is packed
   REHEARSAL:
     STORE: False
-    WEIGHT: 20.0 # at 1, small animals of other kinds were lost
+    WEIGHT: 3.0
+  ROI_HEADS:
+    IOU_THRESHOLDS: [0.35] # or a faint animal's rough box is taught to be ground
   CAMOUFLAGE:
     HARD_NEGATIVE_WEIGHT: 0.0
-    CLUTTER_WEIGHT: 0.1
+    CLUTTER_WEIGHT: 0.5 # with less, so much ground looks likely that close-ups slow prediction
     SMALL_OBJECT_WEIGHT: 1.0
 INPUT:
   CROP_SCALE: 0.85
@@ -27,9 +29,8 @@ DATASETS:
   SUPERVISES: []
   VAL_FRACTION: 0.2 # held out, to show whether it helped
 SOLVER:
-  EPOCHS: 0.0
-  MAX_ITER: 300 # 15 epochs of 40 photos
-  SITE_LR: 1.0e-3
+  EPOCHS: 8.0
+  SITE_LR: 3.0e-3
   BASE_LR: 2.0e-4 # low, since fixation and ranks learn in place, if there are labels for them
   WEIGHT_DECAY: 0.0
   WARMUP_ITERS: 10

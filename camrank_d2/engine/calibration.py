@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ from pycocotools.mask import iou
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..io.dataset import Sample
+from ..io.dataset import Annotation, Sample
+from ..io.decisions import ADDED
 from ..modeling import CamRankRCNN
 from ..modeling.postprocessing import Output
 from ..structures import rle
 from ..structures.prediction import Prediction
 
 MASK_IOU, BOX_IOU = 0.5, 0.3  # of a match; the latter where people gave only a box
+SCORE_HEAD = "ranking.roi_heads.evidence."  # how its keys begin
 _STRAY = 0.25  # a false object has less of itself on the animals
 _PRIOR = 4.0  # the precision of a Gaussian round the earlier weights, so few photos move little
 
@@ -41,11 +44,25 @@ def outcome_of(output: Output, prediction: Prediction, sample: Sample) -> Outcom
     ):
         return None
     truth = [one.segmentation for one in sample.annotations]
-    boxed = np.array(["outline" in one.extra for one in sample.annotations], bool)
+    boxed = np.array([*map(_given_as_box, sample.annotations)], bool)
     by_mask, stray = compare(found, truth, MASK_IOU)
     by_box = compare([*map(rle.bbox, found)], [*map(rle.bbox, truth)], BOX_IOU)[0]
     single = np.array([not one.crowd for one in sample.annotations], bool)
-    return with_matches(output, np.where(boxed, by_box, by_mask)[:, single], stray)
+    matches = np.where(boxed, by_box, by_mask)
+    return with_matches(output, matches[:, single], stray & ~matches.any(1))
+
+
+def _given_as_box(animal: Annotation) -> bool:
+    return "outline" in animal.extra or animal.extra.get("review") == ADDED
+
+
+def count_errors(outcomes: Sequence[Outcome], threshold: float) -> dict[str, float]:
+    """Missed animals and false objects, per photo."""
+    shown = [(one, one.own[:, 0].sigmoid() >= threshold) for one in outcomes]
+    return {
+        "missed_objects": fmean(int((~one.matches[rows].any(0)).sum()) for one, rows in shown),
+        "false_objects": fmean(int(one.stray[rows].sum()) for one, rows in shown),
+    }
 
 
 def compare(found: list, truth: list, least: float) -> tuple[np.ndarray, np.ndarray]:
@@ -64,20 +81,38 @@ def with_matches(output: Output, matches: np.ndarray, stray: np.ndarray) -> Outc
     return Outcome(evidence, *cues, torch.from_numpy(matches), torch.from_numpy(stray))
 
 
+def score_shift(head: nn.Module, outcomes: Sequence[Outcome]) -> float:
+    """What to add to the log odds of the score's `head`, so that they fit one site's candidates.
+
+    It has a unit Gaussian prior. It is never negative, or a site's empty photos would hide the
+    animals that were not reviewed.
+    """
+    from scipy.optimize import brentq  # slow to import, and predict needs none of it
+
+    evidence = torch.cat([o.evidence for o in outcomes if o.evidence is not None])
+    odds = deepcopy(head).cpu()(evidence)
+    real = sum(int(o.matches.any(1).sum()) for o in outcomes)
+
+    def slope(shift: float) -> float:
+        return float((odds + shift).sigmoid().sum()) - real + shift
+
+    return brentq(slope, 0, real) if slope(0) < 0 else 0.0
+
+
 def calibrate(model: CamRankRCNN, outcomes: Sequence[Outcome], scores: bool) -> dict[str, Tensor]:
     """New weights, by their keys, for the doubt and maybe the `scores`. The model is unchanged."""
-    if not outcomes or model.doubt is None or model.ranking is None:
+    if not outcomes or model.doubt is None:
         return {}
     own, rest = torch.cat([o.own for o in outcomes]), torch.stack([o.rest for o in outcomes])
     counts, fitted = [len(o.own) for o in outcomes], dict[str, Tensor]()
-    if scores and len(own) and (earlier := model.ranking.roi_heads.evidence) is not None:
+    if scores and len(own) and (earlier := model.score_head) is not None:
         evidence = torch.cat([o.evidence for o in outcomes if o.evidence is not None])
         real = torch.cat([o.matches.any(1) for o in outcomes])
         # Parts of an animal are left out: as real ones, they teach that a low box score is good.
         clear = real | torch.cat([o.stray for o in outcomes])
         layer = _fit(earlier, lambda head: head(evidence[clear]).sigmoid(), real[clear].float())
         own[:, 0] = layer(evidence).sigmoid().logit(1e-4)
-        fitted |= layer.state_dict(prefix="ranking.roi_heads.evidence.")
+        fitted |= layer.state_dict(prefix=SCORE_HEAD)
     reported = own[:, 0].sigmoid() >= model.score_threshold
     wrong = [
         bool(o.stray[kept].any() or not o.matches[kept].any(0).all())

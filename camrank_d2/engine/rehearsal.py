@@ -25,6 +25,7 @@ from ..modeling.inputs import resize_pixels
 from ..modeling.rehearsal import WINDOW, Rehearsal
 from ..structures.shapes import own_shape
 from ..utils.progress import track
+from .site import shifted_scores
 
 _PHOTOS, _ANIMALS = 300, 48
 _SIDES = (1.5, WINDOW - 1.5)  # of a stored animal, in tokens
@@ -67,8 +68,11 @@ def _windows(tokens: Tensor, boxes: Tensor) -> Iterator[Tensor]:
 
 
 @torch.no_grad()
-def check_forgetting(cfg: CfgNode, file: Path, samples: Sequence[Sample]) -> str:
-    """Set the stored animals into the emptiest photos, and count them before and after tuning."""
+def check_forgetting(cfg: CfgNode, file: Path, samples: Sequence[Sample], shift: float) -> str:
+    """Set the stored animals into the emptiest photos, and count them before and after tuning.
+
+    `shift` is what tuning added to the scores' log odds.
+    """
     model = load_here(cfg, file).model
     rehearsal = model.rehearsal
     assert rehearsal is not None
@@ -85,7 +89,9 @@ def check_forgetting(cfg: CfgNode, file: Path, samples: Sequence[Sample]) -> str
             scenes.append((pixels, tokens, STRIDE * (torch.tensor(places) + WINDOW / 2)))
     after = sum(_found(model, *scene) for scene in scenes)
     torch.nn.utils.vector_to_parameters(rehearsal.anchors, rehearsal.weights)
-    if not (before := sum(_found(model, *scene) for scene in scenes)):
+    with shifted_scores(model, -shift):
+        before = sum(_found(model, *scene) for scene in scenes)
+    if not before:
         return "not checked, since the model finds none of its stored animals on this ground."
     counts = f"with stored animals set into your photos, it found {before} and now finds {after}."
     if after >= _KEPT * before:

@@ -142,7 +142,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     header = Header.describe(cfg, trained, rank_names, model.backbone.fingerprint)
     header.restrict(model)
 
-    trainer = Trainer(cfg, model, header, examples, validation)
+    trainer = Trainer(cfg, model, header, examples, sources, validation)
     if last and checkpoint:
         trainer.resume(checkpoint, last)
         del checkpoint
@@ -154,7 +154,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
             logger.info("On %s:\n%s", source.name, before_and_after(source.dataset, then, now))
     if model.rehearsal_weight:
         photos = [sample for source in validation or sources for sample in source.dataset.samples]
-        check = partial(check_forgetting, cfg, folder / MODEL_FILE, photos)
+        check = partial(check_forgetting, cfg, folder / MODEL_FILE, photos, trainer.best["shift"])
         logger.info("Forgetting: %s", on_main(check))
     if cfg.MODEL.REHEARSAL.STORE and any("instances" in one.supervises for one in examples):
         on_main(lambda: store_rehearsal(cfg, folder / MODEL_FILE, examples))

@@ -1,22 +1,33 @@
 """Fine-tuning at a site: what it trains on, and whether it helped."""
 
 import logging
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from detectron2.config import CfgNode
 from tabulate import tabulate  # type: ignore[import-untyped]
+from torch import Tensor
 
 from ..checkpoint.model_file import Header
+from ..data.splits import Source
 from ..data.supervision import Example
 from ..datasets.pasted_scenes import write_site_scenes
 from ..errors import CamrankError
 from ..io.dataset import Dataset
 from ..metrics.catalogue import direction
+from ..modeling import CamRankRCNN
+from ..structures.prediction import ModelInfo
+from ..utils.distributed import on_main
+from .calibration import SCORE_HEAD, score_shift
+from .validation import evaluate
 
 logger = logging.getLogger(__name__)
 _FINDING = frozenset({"mask", "instances"})
+_SCORED = 24  # photos are enough to fit one number
 _TELLING = {
     "missed_objects": "missed animals, per photo",
     "false_objects": "false objects, per photo",
@@ -56,6 +67,38 @@ def plan_site(
         Example(scene, masked[scene.id].supervises & _FINDING, masked[scene.id].source)
         for scene in scenes
     ]
+
+
+def fit_site_scores(
+    cfg: CfgNode, model: CamRankRCNN, about: ModelInfo, sources: Sequence[Source]
+) -> float:
+    """The `score_shift` for some of the training photos, spread evenly over each source."""
+    sources = [source for source in sources if "instances" in source.allowed]
+    step = math.ceil(sum(len(source.dataset.samples) for source in sources) / _SCORED)
+    outcomes = []
+    for source in sources:
+        some = source.only(source.dataset.samples[::step])
+        some = replace(some, name=f"{source.name}, trained on", allowed=frozenset({"instances"}))
+        outcomes += evaluate(cfg, model, about, some)[1]
+    head = model.score_head
+    shift = on_main(lambda: score_shift(head, outcomes) if head and outcomes else 0.0)
+    logger.info(
+        "The odds of each score are multiplied by %.1f, to fit your photos", math.exp(shift)
+    )
+    return shift
+
+
+@contextmanager
+def shifted_scores(model: CamRankRCNN, shift: float) -> Iterator[dict[str, Tensor]]:
+    """Add to each score's log odds for a while. Gives the changed weights, by their keys."""
+    if not shift or (head := model.score_head) is None:
+        yield {}
+        return
+    earlier = head.bias.clone()
+    try:
+        yield {f"{SCORE_HEAD}bias": head.bias.add_(shift).cpu().clone()}
+    finally:
+        head.bias.copy_(earlier)
 
 
 def before_and_after(

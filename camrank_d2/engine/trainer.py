@@ -17,11 +17,13 @@ from ..data.splits import Source, checksum
 from ..data.supervision import Example
 from ..errors import CamrankError
 from ..modeling import CamRankRCNN
+from ..structures.prediction import ModelInfo
 from ..utils.distributed import on_main, share_buffers
 from ..utils.state_dicts import load_strictly, own_tensors, tensors_in
 from .calibration import Outcome, calibrate
 from .checkpoints import save_checkpoint
 from .hooks import Overlays, Schedule, ShortHistory, deferred_signals
+from .site import fit_site_scores, shifted_scores
 from .step import Step
 from .validation import evaluate, validation_score
 
@@ -43,14 +45,16 @@ class Trainer(TrainerBase):
         model: CamRankRCNN,
         header: Header,
         examples: Sequence[Example],
+        sources: Sequence[Source],
         validation: Sequence[Source],
     ) -> None:
+        """The `examples` are made from the `sources`."""
         super().__init__()
         self.cfg = cfg
         self.model = model
         self.header = header
         self.examples = examples
-        self.validation = validation
+        self.sources, self.validation = sources, validation
         self.folder = Path(cfg.OUTPUT_DIR)
         self.step = Step(cfg, model)
         self.best: dict[str, Any] = {"merit": None, "iteration": None}  # as checkpoints spell it
@@ -117,26 +121,27 @@ class Trainer(TrainerBase):
         return max(comm.all_gather(max(self._signals, default=0)))
 
     def validate(self) -> tuple[list[dict[str, float]], list[Outcome]]:
-        about = self.header.about(self.folder.name, self.model)
-        results = [evaluate(self.cfg, self.model, about, source) for source in self.validation]
+        results = [evaluate(self.cfg, self.model, self._about, each) for each in self.validation]
         return [scores for scores, _ in results], [one for _, own in results for one in own]
 
     def _judge(self) -> None:
         """Without a validation set, the last model is the best."""
-        results, outcomes = self.validate()
+        at_site = bool(self.model.rehearsal_weight)
+        shift = fit_site_scores(self.cfg, self.model, self._about, self.sources) if at_site else 0.0
+        with shifted_scores(self.model, shift) as shifted:
+            results, outcomes = self.validate()
         for source, scores in zip(self.validation, results, strict=True):
             named = {f"{source.name}/{key}": value for key, value in scores.items()}
             self.storage.put_scalars(**named, smoothing_hint=False)
         value = on_main(lambda: validation_score(results, self.cfg.TEST.BEST_METRIC))
         if self.best["merit"] is None or value >= self.best["merit"]:
-            self.best = {"merit": value, "iteration": self.iter}
+            self.best = {"merit": value, "iteration": self.iter, "shift": shift}
             self.best_scores = results
             # Only the model file gets these, so that each fit starts from the same prior.
             trained = {output for example in self.examples for output in example.supervises}
             if trained & {"mask", "instances"}:
-                # One site's few photos must not move the scores of all other animals.
-                rescore = "instances" in trained and not self.model.rehearsal_weight
-                self.best["fitted"] = calibrate(self.model, outcomes, rescore)
+                rescore = "instances" in trained and not at_site
+                self.best["fitted"] = shifted | calibrate(self.model, outcomes, rescore)
 
     def _save(self, final: bool) -> None:
         state = {
@@ -159,6 +164,10 @@ class Trainer(TrainerBase):
             self.folder / MODEL_FILE, self.model, self.header, changed=self.best.get("fitted")
         )
         logger.info("%s is now the model of iteration %d", MODEL_FILE, self.best["iteration"] + 1)
+
+    @property
+    def _about(self) -> ModelInfo:
+        return self.header.about(self.folder.name, self.model)
 
     @cached_property
     def _identity(self) -> dict[str, Any]:

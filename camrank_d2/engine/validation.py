@@ -28,7 +28,7 @@ from ..results.writer import PredictionWriter
 from ..structures.prediction import ModelInfo
 from ..utils.folders import atomic_write
 from ..utils.progress import track
-from .calibration import Outcome, outcome_of
+from .calibration import Outcome, count_errors, outcome_of
 
 logger = logging.getLogger(__name__)
 _EVALUATORS = {
@@ -75,6 +75,9 @@ def evaluate(
     if not comm.is_main_process():
         return {}, []
     scores = _flatten({"images": len(dataset.samples), **families})
+    if outcomes := [outcome for _, part in parts for outcome in part]:
+        # An outline that a model drew in a person's box is no measure of another model's.
+        scores |= count_errors(outcomes, about.score_threshold)
     if writer:
         writer.finish(entry for part, _ in parts for entry in part)
         with atomic_write(writer.root / "scores.json") as path:
@@ -84,7 +87,7 @@ def evaluate(
             per_image.setdefault(name, {}).update(values)
         write_report(writer.root, per_image, scores)
     logger.info("%s: %s", source.name, "  ".join(f"{k} {v:.4g}" for k, v in scores.items()))
-    return scores, [outcome for _, part in parts for outcome in part]
+    return scores, outcomes
 
 
 def _outputs(

@@ -32,6 +32,7 @@ from .proposals import propose
 from .ranking import Encoded, RankingBranch
 from .registry import LOSS_REGISTRY, look_up
 from .rehearsal import Rehearsal
+from .roi_heads.mask_evidence import MaskEvidence
 from .roi_heads.rank_head import RankHead, Ranks
 from .roi_heads.roi_heads import by_image, set_ranks
 from .roi_heads.views import Features, Views
@@ -148,6 +149,10 @@ class CamRankRCNN(nn.Module):
     @property
     def rank_head(self) -> RankHead | None:
         return self.ranking.roi_heads.rank_head if self.ranking else None
+
+    @property
+    def score_head(self) -> MaskEvidence | None:
+        return self.ranking.roi_heads.evidence if self.ranking else None
 
     @property
     def token_layers(self) -> list[Any]:

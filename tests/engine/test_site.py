@@ -16,7 +16,7 @@ from torch import nn
 from camrank_d2 import Predictor
 from camrank_d2.data.edits import close_up
 from camrank_d2.datasets.pasted_scenes import write_site_scenes
-from camrank_d2.engine import rehearsal
+from camrank_d2.engine import rehearsal, site
 from camrank_d2.engine.runs import run
 from camrank_d2.engine.site import before_and_after
 from camrank_d2.engine.trainer import Trainer
@@ -28,6 +28,7 @@ from camrank_d2.structures import rle
 
 SITE = ("MODEL.REHEARSAL.WEIGHT", 3.0, "DATASETS.SITE_SCENES", 4)
 SITE += ("MODEL.CAMOUFLAGE.CLUTTER_WEIGHT", 1.0, "MODEL.CAMOUFLAGE.SMALL_OBJECT_WEIGHT", 1.0)
+SCORE_BIAS = "ranking.roi_heads.evidence.bias"
 READERS = {"dense.mask_decoder.mix.0.weight", "backbone.p4.0.weight"}
 
 
@@ -130,8 +131,26 @@ def changed(*folders):
 
 
 def test_only_the_layers_that_read_the_trunk_learn(runs):
-    assert changed(*runs[1:]) == READERS
+    assert changed(*runs[1:]) - {SCORE_BIAS} == READERS
     assert "Forgetting: " in (runs[2] / "log.txt").read_text()
+
+
+def test_the_scores_are_shifted_in_the_model_file_and_in_its_check(
+    scenes, runs, tmp_path, monkeypatch
+):
+    biases = []
+
+    def found(model, *_):
+        biases.append(model.score_head.bias.item())
+        return 1
+
+    monkeypatch.setattr(site, "score_shift", lambda *_: 1.5)
+    monkeypatch.setattr(rehearsal, "_found", found)
+    tuned = train(scenes, tmp_path, *runs[0], *SITE)
+    first, last = (load_file(f / "model.safetensors")[SCORE_BIAS].item() for f in (runs[1], tuned))
+    assert last == pytest.approx(first + 1.5)
+    assert (biases[0], biases[-1]) == pytest.approx((last, first), abs=1e-6)  # after, and before
+    assert final_weights(tuned)[SCORE_BIAS].item() == first  # so a longer run fits it afresh
 
 
 def test_gaze_labels_train_the_fixation_decoder_beside_them(scenes, runs, tmp_path):
@@ -139,6 +158,7 @@ def test_gaze_labels_train_the_fixation_decoder_beside_them(scenes, runs, tmp_pa
     mixed = ("DATASETS.TRAIN", [str(scenes), gaze], "SOLVER.IMS_PER_BATCH", 6)
     mixed += ("DATASETS.SUPERVISES", [[str(scenes), ["mask"]], [gaze, ["fixation"]]])
     others = changed(runs[1], train(scenes, tmp_path / "run", *runs[0], *SITE, *mixed)) - READERS
+    others -= {SCORE_BIAS}
     assert {key.split(".")[1] for key in others} == {"fixation_decoder"}
 
 
@@ -160,7 +180,7 @@ def test_the_check_compares_with_the_first_weights_and_warns(scenes, runs, monke
 
     monkeypatch.setattr(rehearsal, "_found", found)
     cfg, samples = config(scenes, *runs[0]), load_dataset(scenes).samples
-    same, tuned = (rehearsal.check_forgetting(cfg, folder, samples) for folder in runs[1:])
+    same, tuned = (rehearsal.check_forgetting(cfg, folder, samples, 0.0) for folder in runs[1:])
     count = len(load_file(runs[1] / "model.safetensors")["rehearsal.animals"])
     assert same.endswith(f"it found {count} and now finds {count}.")
     assert f"it found {count} and now finds 0. It misses other species" in tuned

@@ -1,12 +1,25 @@
 """The doubt, and fitting it and the scores on held-out photos."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from detectron2.structures import Instances
 from support.tiny import config, fresh_model
 
-from camrank_d2.engine.calibration import Outcome, calibrate, compare
+from camrank_d2.engine.calibration import (
+    Outcome,
+    calibrate,
+    compare,
+    count_errors,
+    outcome_of,
+    score_shift,
+)
+from camrank_d2.io.dataset import Annotation, Sample
 from camrank_d2.modeling.doubt import DoubtHead
+from camrank_d2.modeling.roi_heads.mask_evidence import MaskEvidence
+from camrank_d2.structures import rle
 
 
 def doubt(scores, threshold):
@@ -68,3 +81,30 @@ def test_parts_of_animals_do_not_raise_the_score_of_false_objects_that_look_like
     model.load_state_dict(calibrate(model, 30 * [real, part, part, false], True), strict=False)
     score = model.ranking.roi_heads.evidence
     assert score(false.evidence).sigmoid() < 0.05 and score(real.evidence).sigmoid() > 0.95
+
+
+def candidate(real):
+    """One with a score of a half."""
+    cues = torch.zeros(1, 5), torch.zeros(1, 3), torch.zeros(3)
+    return Outcome(*cues, torch.tensor([[real]]), torch.tensor([not real]))
+
+
+@pytest.mark.parametrize(
+    ("real", "false", "shift"),
+    [(900, 100, np.log(9)), (1, 0, 0.401), (5, 5, 0), (0, 50, 0)],  # 0.401 = 1 - sigmoid(0.401)
+)
+def test_a_sites_scores_rise_to_its_share_of_real_candidates_and_never_fall(real, false, shift):
+    outcomes = real * [candidate(True)] + false * [candidate(False)]
+    assert score_shift(MaskEvidence(), outcomes) == pytest.approx(shift, abs=0.03)
+
+
+@pytest.mark.parametrize(("verdict", "missed"), [("accepted", 1), ("added", 0)])
+def test_an_animal_that_a_reviewer_boxed_is_matched_by_its_box(tmp_path, verdict, missed):
+    outline, found = np.eye(8, dtype=bool), np.ones((8, 8), bool)
+    animal = Annotation(rle.encode(outline), extra={"review": verdict})
+    output = {"instances": Instances((8, 8), doubt_cues=torch.ones(1, 3)), "doubt": 0}
+    output["doubt_cues"] = torch.zeros(3)
+    prediction = SimpleNamespace(instances=[Annotation(rle.encode(found))], candidates=[])
+    outcome = outcome_of(output, prediction, Sample(1, "a", tmp_path, 8, 8, (animal,)))
+    assert count_errors([outcome], 0.5) == {"missed_objects": missed, "false_objects": missed}
+    assert count_errors([outcome], 0.9) == {"missed_objects": 1, "false_objects": 0}

@@ -155,6 +155,17 @@ def test_a_second_run_reads_the_cache_and_ends_the_same(
         Predictor(first)
 
 
+def test_the_cache_tells_kept_loras_apart_by_their_bytes(scenes, trunks, tmp_path):
+    """Not by a sum, which differs with the number of threads, and is the same for these two."""
+    cfg = config(scenes, *settings(trunks[0], tmp_path), "MODEL.TIMM.LORA_BLOCKS", 1)
+    backbone, image = fresh_model(cfg).backbone.train(), torch.randn(1, 3, 64, 64)
+    backbone.lora.requires_grad_(False)
+    for row in (0, 1, 0):
+        backbone.lora[0].up.zero_()[row] = 1
+        backbone.stages(image)
+    assert len([*tmp_path.glob("*.safetensors")]) == 2
+
+
 def test_the_cache_is_bounded_and_mends_itself(tmp_path):
     images, compute = torch.randn(4, 3, 8, 8), Mock(side_effect=lambda image: 2 * image)
     (tmp_path / "mine.safetensors").write_text("not an entry")
