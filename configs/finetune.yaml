@@ -13,7 +13,7 @@ MODEL:
     IOU_THRESHOLDS: [0.35] # or a faint animal's rough box is taught to be ground
   CAMOUFLAGE:
     HARD_NEGATIVE_WEIGHT: 0.0
-    CLUTTER_WEIGHT: 0.5 # with less, so much ground looks likely that close-ups slow prediction
+    CLUTTER_WEIGHT: 0.5 # ground that looks likely costs close-ups in prediction
     SMALL_OBJECT_WEIGHT: 1.0
 INPUT:
   CROP_SCALE: 0.85
