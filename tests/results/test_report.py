@@ -287,6 +287,8 @@ def test_doubt_follows_the_slider_and_says_why(page, tmp_path, about, outputs, b
     page.goto(write_report(tmp_path).as_uri())
     assert downloaded(page)[0]["doubt"] == "0.6112"  # 1 - 0.9 x 0.6 x 0.9 x 0.8
     assert texts(page, "#cards .reason") == ["a weak candidate may be an animal"]
+    assert page.locator("#cards .object").count() == 2
+    assert page.locator("#cards .object.weak").count() == 1
     page.fill("#threshold", "0.2")
     assert downloaded(page)[0]["doubt"] == "0.8704"  # 1 - 0.9 x 0.2 x 0.9 x 0.8
     assert texts(page, "#cards .reason") == ["an outline may be wrong"]

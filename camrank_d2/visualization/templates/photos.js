@@ -128,9 +128,10 @@ function picture(box, label, ...children) {
   return shape("svg", attributes, ...children);
 }
 
-// In an empty photo, the candidates show where to look.
+// The weak candidates show where to look, if the photo is empty or they are why it is in doubt.
 function thumbnail(photo) {
-  const objects = objectsOf(photo).filter(counted(photo).length ? counts : (found) => !found.verdict && !found.out);
+  const withWeak = !counted(photo).length || (!photo.checked && reasonFor(photo) === REASONS[1]);
+  const objects = objectsOf(photo).filter((found) => counts(found) || (withWeak && !found.verdict && !found.out));
   return picture([0, 0, ...details(photo).size], "", ...pixels(photo, "photo"), ...overlay(photo, objects));
 }
 
