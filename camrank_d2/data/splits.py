@@ -96,7 +96,7 @@ def split_off(sources: Sequence[Source], share: float) -> list[tuple[Source, Sou
     held: set[Path] = set()
     draw_of: dict[Path, int] = {}
     for group in groups.values():
-        if latest := _latest(group, share):
+        if len(group) > 1 and (latest := _latest(group, share)):
             held.update(latest)
             continue
         draw = zlib.crc32(f"validation {group[0].name}".encode(errors="replace"))
