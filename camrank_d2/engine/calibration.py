@@ -81,11 +81,11 @@ def with_matches(output: Output, matches: np.ndarray, stray: np.ndarray) -> Outc
     return Outcome(evidence, *cues, torch.from_numpy(matches), torch.from_numpy(stray))
 
 
-def score_shift(head: nn.Module, outcomes: Sequence[Outcome]) -> float:
-    """What to add to the log odds of the score's `head`, so that they fit one site's candidates.
+def score_shift(head: nn.Module, outcomes: Sequence[Outcome], threshold: float) -> float:
+    """What to add to the log odds of the score's `head`, to make the fewest errors at one site.
 
-    It has a unit Gaussian prior. It is never negative, or a site's empty photos would hide the
-    animals that were not reviewed.
+    One part fits them to its candidates, under a unit Gaussian prior. The other lifts even odds to
+    the `threshold`. Neither is negative, or empty photos would hide animals that were not reviewed.
     """
     from scipy.optimize import brentq  # slow to import, and predict needs none of it
 
@@ -96,7 +96,8 @@ def score_shift(head: nn.Module, outcomes: Sequence[Outcome]) -> float:
     def slope(shift: float) -> float:
         return float((odds + shift).sigmoid().sum()) - real + shift
 
-    return brentq(slope, 0, real) if slope(0) < 0 else 0.0
+    fitted = brentq(slope, 0, real) if slope(0) < 0 else 0.0
+    return fitted + max(float(torch.tensor(threshold).logit(1e-4)), 0)
 
 
 def calibrate(model: CamRankRCNN, outcomes: Sequence[Outcome], scores: bool) -> dict[str, Tensor]:

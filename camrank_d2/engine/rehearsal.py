@@ -29,7 +29,6 @@ from .site import shifted_scores
 
 _PHOTOS, _ANIMALS = 300, 48
 _SIDES = (1.5, WINDOW - 1.5)  # of a stored animal, in tokens
-_KEPT = 0.9  # of the stored animals, or the user is warned
 
 
 @torch.no_grad()
@@ -94,9 +93,9 @@ def check_forgetting(cfg: CfgNode, file: Path, samples: Sequence[Sample], shift:
     if not before:
         return "not checked, since the model finds none of its stored animals on this ground."
     counts = f"with stored animals set into your photos, it found {before} and now finds {after}."
-    if after >= _KEPT * before:
+    if after >= before:  # any loss counts, as pasted animals fare worse than these tokens do
         return counts
-    return f"{counts} It misses other species: train again with a higher MODEL.REHEARSAL.WEIGHT."
+    return f"{counts} It may miss other species: train again with a higher MODEL.REHEARSAL.WEIGHT."
 
 
 def _found(model: CamRankRCNN, pixels: Tensor, tokens: Tensor, points: Tensor) -> int:

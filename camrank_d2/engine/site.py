@@ -80,8 +80,8 @@ def fit_site_scores(
         some = source.only(source.dataset.samples[::step])
         some = replace(some, name=f"{source.name}, trained on", allowed=frozenset({"instances"}))
         outcomes += evaluate(cfg, model, about, some)[1]
-    head = model.score_head
-    shift = on_main(lambda: score_shift(head, outcomes) if head and outcomes else 0.0)
+    head, threshold = model.score_head, model.score_threshold
+    shift = on_main(lambda: score_shift(head, outcomes, threshold) if head and outcomes else 0.0)
     logger.info(
         "The odds of each score are multiplied by %.1f, to fit your photos", math.exp(shift)
     )

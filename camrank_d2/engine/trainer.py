@@ -139,9 +139,10 @@ class Trainer(TrainerBase):
             self.best_scores = results
             # Only the model file gets these, so that each fit starts from the same prior.
             trained = {output for example in self.examples for output in example.supervises}
-            if trained & {"mask", "instances"}:
-                rescore = "instances" in trained and not at_site
-                self.best["fitted"] = shifted | calibrate(self.model, outcomes, rescore)
+            if at_site:  # its few held-out frames are too alike to fit the doubt on
+                self.best["fitted"] = shifted
+            elif trained & {"mask", "instances"}:
+                self.best["fitted"] = calibrate(self.model, outcomes, "instances" in trained)
 
     def _save(self, final: bool) -> None:
         state = {

@@ -135,6 +135,12 @@ def test_only_the_layers_that_read_the_trunk_learn(runs):
     assert "Forgetting: " in (runs[2] / "log.txt").read_text()
 
 
+def test_held_out_photos_leave_the_doubt_as_it_was(scenes, runs, tmp_path):
+    tuned = train(scenes, tmp_path, *runs[0], *SITE, "DATASETS.VAL_FRACTION", 0.3)
+    assert "held-out" in (tuned / "log.txt").read_text()
+    assert changed(runs[1], tuned) - {SCORE_BIAS} == READERS
+
+
 def test_the_scores_are_shifted_in_the_model_file_and_in_its_check(
     scenes, runs, tmp_path, monkeypatch
 ):
@@ -183,7 +189,7 @@ def test_the_check_compares_with_the_first_weights_and_warns(scenes, runs, monke
     same, tuned = (rehearsal.check_forgetting(cfg, folder, samples, 0.0) for folder in runs[1:])
     count = len(load_file(runs[1] / "model.safetensors")["rehearsal.animals"])
     assert same.endswith(f"it found {count} and now finds {count}.")
-    assert f"it found {count} and now finds 0. It misses other species" in tuned
+    assert f"it found {count} and now finds 0. It may miss other species" in tuned
 
 
 def test_a_killed_run_leaves_no_photo_elsewhere_and_ends_as_the_other(

@@ -95,7 +95,12 @@ def candidate(real):
 )
 def test_a_sites_scores_rise_to_its_share_of_real_candidates_and_never_fall(real, false, shift):
     outcomes = real * [candidate(True)] + false * [candidate(False)]
-    assert score_shift(MaskEvidence(), outcomes) == pytest.approx(shift, abs=0.03)
+    assert score_shift(MaskEvidence(), outcomes, 0.5) == pytest.approx(shift, abs=0.03)
+
+
+def test_at_a_site_a_candidate_with_even_odds_scores_the_threshold():
+    outcomes = 500 * [candidate(True), candidate(False)]
+    assert score_shift(MaskEvidence(), outcomes, 0.75) == pytest.approx(np.log(3), abs=0.03)
 
 
 @pytest.mark.parametrize(("verdict", "missed"), [("accepted", 1), ("added", 0)])
