@@ -115,8 +115,10 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
             trained["search_time"] = []  # its weights are the prior of the new fit
         else:
             logger.warning("The model will give no search times: its new ranks are not of times")
-    if kept:
-        logger.info("Kept as they are: %s", ", ".join(kept))
+    # Search times that are fitted again at the end need not hold the backbone still.
+    refitted = ("rank", "search_time") if timed and "search_time" in kept else ()
+    if frozen := [output for output in kept if output not in refitted]:
+        logger.info("Kept as they are: %s, and so the backbone", ", ".join(frozen))
     if "rank" not in trained:
         cfg.INPUT.PAIR_PROB = 0.0
     trained = {
@@ -134,7 +136,7 @@ def _train(cfg: CfgNode, resume: bool, overwrite: bool, scratch: Path) -> None:
     model = build(cfg)
     if not last or (earlier and earlier.fingerprint):
         initialise(cfg, model, start)
-    model.keep(kept)
+    model.keep(frozen)
     scales = [s.dataset.rank_names for s in sources if "rank" in s.allowed and s.dataset.rank_names]
     rank_names = (
         earlier.rank_names if earlier and "rank" in kept else scales[0] if "rank" in trained else ()

@@ -118,6 +118,18 @@ def test_training_everything_teaches_times_and_gaze_ranks_then_replace_them(
     assert torch.equal(kept.ease.weight, load_model(first).model.rank_head.ease.weight)
 
 
+def test_the_backbone_goes_on_learning_if_the_times_are_fitted_again(
+    timed_scenes, scenes, tmp_path
+):
+    both = ("SOLVER.MAX_ITER", "2", "DATASETS.TRAIN", [str(scenes), str(timed_scenes)])
+    limits = [[str(scenes), ["mask", "instances"]], [str(timed_scenes), ["search_time"]]]
+    both += ("DATASETS.SUPERVISES", limits)
+    first = train(scenes, tmp_path / "first", *both)
+    again = train(scenes, tmp_path / "again", *both, "MODEL.WEIGHTS", str(first))
+    before, after = (load_model(run).model.backbone.bottom_up.res5 for run in (first, again))
+    assert not torch.equal(before[0].conv1.weight, after[0].conv1.weight)
+
+
 def test_too_few_times_are_refused_before_training(tmp_path):
     with pytest.raises(CamrankError, match="8 found objects"):
         train(write_timed(tmp_path / "few", 2), tmp_path / "run")
