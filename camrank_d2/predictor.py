@@ -36,7 +36,7 @@ class BatchPredictor:
     ) -> None:
         """
         Args:
-            model: "small", "base", a model file, or a training run's folder.
+            model: "small", "base", "r50", a model file, or a training run's folder.
             device: "cpu", "cuda" or "cuda:N"; by default a GPU if there is one.
             outputs: some of "mask", "fixation", "uncertainty" and "instances"; by default all
                 that the model was trained on. The others cost no time.

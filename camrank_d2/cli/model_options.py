@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ..predictor import BatchPredictor
 
 Model = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="small, base, a model file, or a run's folder.")
+    str, typer.Option(metavar="NAME|FILE", help="small, base, r50, a model file or a run's folder.")
 ]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda.  [default: a GPU if any]")]
 Backbone = Annotated[

@@ -172,7 +172,7 @@ def _model_faults(cfg: CfgNode) -> Iterator[str]:
     if not 1 <= model.TIMM.PYRAMID_STAGES <= 4:
         yield "MODEL.TIMM.PYRAMID_STAGES must be from 1 to 4"
     if model.ZOOM.TILES and not cfg.INPUT.CLOSE_UP_SIZE:
-        yield "a model must look closer to search tile by tile; train it with INPUT.CLOSE_UP_SIZE"
+        yield "this model cannot search tile by tile; use small, or train with INPUT.CLOSE_UP_SIZE"
     if not (0 < model.ZOOM.FADE < 0.5 and 0 <= model.ZOOM.TILE_OVERLAP < 1):
         yield "MODEL.ZOOM.FADE must be between 0 and 0.5, and TILE_OVERLAP from 0 to under 1"
     rehearses = model.REHEARSAL.STORE or model.REHEARSAL.WEIGHT

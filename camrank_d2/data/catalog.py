@@ -18,7 +18,8 @@ from ..structures import rle
 BUILTIN = ("CAM-FR", "CAMO", "CAMO-instances", "COD10K", "CHAMELEON", "NC4K", "OSIE")
 # The shipped models' other training sets.
 _FIELD = ("Butterflies", "Field/CAMO-instances", "Field/pasted-scenes") + tuple(
-    f"Field/{name}/train" for name in ("Fish-outlined", "Deer-outlined", "TrailCams", "ImageNet")
+    f"Field/{name}/train"
+    for name in ("Fish-outlined", "Deer-outlined", "TrailCams", "ImageNet", "Woodland")
 )
 
 

@@ -32,7 +32,7 @@ _LEAST_GAIN = 0.05
 
 
 class _Evidence(NamedTuple):
-    """What counts as far better. Chosen on OSIE's training split: see tools/check_alignment.py."""
+    """What counts as far better. Chosen on OSIE's training split: see `check_alignment.py`."""
 
     ratio: float  # of the mean scores
     gain: float  # the mean gain, times the root of the number of images
