@@ -20,6 +20,7 @@ from detectron2.engine import DefaultTrainer
 from detectron2.evaluation import COCOEvaluator, DatasetEvaluators, inference_on_dataset
 from detectron2.modeling import build_model
 from detectron2.structures import Boxes, Instances
+from detectron2.utils.env import seed_all_rng
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -83,7 +84,7 @@ def stock_config(file, dataset, folder, *settings):
         ["MODEL.DEVICE", "cpu", "OUTPUT_DIR", str(folder), "DATALOADER.NUM_WORKERS", 0]
     )
     cfg.merge_from_list(["INPUT.MIN_SIZE_TRAIN", (64,), "TEST.EVAL_PERIOD", 0, *settings])
-    torch.manual_seed(0)
+    seed_all_rng(0)  # the sampler and the flips draw from numpy
     return cfg
 
 
