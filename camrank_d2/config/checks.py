@@ -152,9 +152,15 @@ def _value_faults(cfg: CfgNode) -> Iterator[str]:
     yield from (f"{key} must not be negative" for key in _NOT_NEGATIVE if get_value(cfg, key) < 0)
     if cfg.MODEL.CAMOUFLAGE.SHARPNESS <= 0:
         yield "MODEL.CAMOUFLAGE.SHARPNESS must be above 0"
-    sizes = (*cfg.INPUT.SIZES_TRAIN, cfg.INPUT.SIZE_TEST, cfg.INPUT.CLOSE_UP_SIZE or 32)
-    if not cfg.INPUT.SIZES_TRAIN or any(not 32 <= size <= 4096 or size % 32 for size in sizes):
-        yield "INPUT.SIZES_TRAIN, SIZE_TEST and CLOSE_UP_SIZE must be multiples of 32, to 4096"
+    sizes = {
+        "INPUT.SIZES_TRAIN": cfg.INPUT.SIZES_TRAIN or [0],
+        "INPUT.SIZE_TEST": [cfg.INPUT.SIZE_TEST],
+        "INPUT.CLOSE_UP_SIZE": [cfg.INPUT.CLOSE_UP_SIZE or 32],
+        "MODEL.ZOOM.LARGE_VIEW": [cfg.MODEL.ZOOM.LARGE_VIEW or 32],
+    }
+    for key, own in sizes.items():
+        if any(not 32 <= size <= 4096 or size % 32 for size in own):
+            yield f"{key} takes multiples of 32, up to 4096"
 
 
 def _model_faults(cfg: CfgNode) -> Iterator[str]:
