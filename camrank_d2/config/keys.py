@@ -14,6 +14,8 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 CONFIG_REGISTRY = Registry("CONFIG")  # functions that add a user's own keys to a config
 
+PathManager.set_logging(False)  # or iopath prints a traceback of its telemetry, in each process
+
 
 def add_camrank_config(cfg: CfgNode) -> None:
     """Add this project's keys to `cfg`, and its models and datasets to Detectron2's registries."""
@@ -30,7 +32,6 @@ def is_stock(cfg: CfgNode) -> bool:
 
 def default_config(stock: bool = False) -> CfgNode:
     """What our own commands start from. A `stock` model keeps Detectron2's defaults."""
-    PathManager.set_logging(False)  # or iopath prints a traceback of its telemetry
     cfg = get_cfg()
     add_camrank_config(cfg)
     if not stock:

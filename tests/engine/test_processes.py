@@ -63,7 +63,8 @@ def test_two_processes_give_the_one_process_figures(scenes, tmp_path, camrank):
     assert_same_weights(final_weights(tmp_path / "apart"), final_weights(tmp_path / "local"))
 
 
-def test_two_processes_fine_tune_and_print_before_and_after(scenes, trained, tmp_path):
+def test_two_processes_fine_tune_and_print_before_and_after(scenes, trained, tmp_path, capfd):
     start = ("MODEL.WEIGHTS", trained, "DATASETS.VAL_FRACTION", 0.2, "MODEL.DEVICE", "cpu")
     run_together([TRAIN_NET, "--num-gpus", 2, *arguments(scenes, tmp_path, *start)])
     assert (tmp_path / "log.txt").read_text().count("missed animals, per photo") == 1
+    assert "Traceback" not in "".join(capfd.readouterr())
