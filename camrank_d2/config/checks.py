@@ -156,7 +156,6 @@ def _value_faults(cfg: CfgNode) -> Iterator[str]:
         "INPUT.SIZES_TRAIN": cfg.INPUT.SIZES_TRAIN or [0],
         "INPUT.SIZE_TEST": [cfg.INPUT.SIZE_TEST],
         "INPUT.CLOSE_UP_SIZE": [cfg.INPUT.CLOSE_UP_SIZE or 32],
-        "MODEL.ZOOM.LARGE_VIEW": [cfg.MODEL.ZOOM.LARGE_VIEW or 32],
     }
     for key, own in sizes.items():
         if any(not 32 <= size <= 4096 or size % 32 for size in own):

@@ -135,8 +135,7 @@ def _add_model_keys(model: CfgNode) -> None:
     model.ZOOM.MIN_SIZE = 0.1
     model.ZOOM.WEIGHT = 0.65
     model.ZOOM.FADE = 0.06  # of a view, at each edge
-    model.ZOOM.LARGE_SIZE = 0.3333  # regions this large share one mirrored view
-    model.ZOOM.LARGE_VIEW = 0  # its side in pixels; 0 is INPUT.SIZE_TEST
+    model.ZOOM.LARGE_SIZE = 0.3333  # regions this large share one mirrored view of the full size
     model.ZOOM.LARGE_MARGIN = 1.3
     model.ZOOM.LARGE_REACH = 1.2  # within so many times their box, small ones get no close-up
     model.ZOOM.LARGE_WEIGHT = 0.6

@@ -76,7 +76,7 @@ class Zoom:
                 )
             if tiled[image] or not large.any():
                 spots += [square(image, point, keys.SPOT_SIZE * frames[image]) for point in points]
-        canvas.look(second, keys.LARGE_VIEW or self.size, keys.LARGE_WEIGHT, mirrored=True)
+        canvas.look(second, self.size, keys.LARGE_WEIGHT, mirrored=True)
         canvas.look(spots, self.close_up_size, keys.WEIGHT)
 
         windows: list[Window] = []

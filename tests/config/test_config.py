@@ -49,7 +49,6 @@ def test_the_same_config_in_another_form(tmp_path, content):
         (CLEAN.replace("demo", "mine"), "its own _BASE_"),
         (CLEAN + "INPUT:\n  MIN_SIZE_TRAIN: [480]\n", "set INPUT.SIZES_TRAIN"),
         (CLEAN + "INPUT:\n  SIZE_TEST: 100\n", "SIZE_TEST takes multiples of 32"),
-        (CLEAN + "MODEL.ZOOM.LARGE_VIEW: 100\n", "LARGE_VIEW takes multiples of 32"),
         (CLEAN + "MODEL:\n  RANKING:\n    PRIOR: [[1, 1], [1, 1]]\n", "4 x 4"),
         (CLEAN + "MODEL:\n  FIXATION:\n    ENABLED: no\n", "the guide needs the fixation map"),
         (CLEAN.replace("MAX_ITER", "EPOCHS: 2\n  MAX_ITER"), "both set"),

@@ -46,11 +46,9 @@ def test_each_small_object_gets_a_close_up_and_a_sharp_outline(model):
     assert iou(result.rank_map > 0, result.mask > 0.5) > 0.97
 
 
-@pytest.mark.parametrize(("view", "side"), [(0, 128), (96, 96)])
-def test_the_mirrored_second_look_lands_on_the_object(view, side):
-    model = red_model("MODEL.ZOOM.LARGE_VIEW", view)
+def test_the_mirrored_second_look_lands_on_the_object(model):
     result, truth = predict(model, (600, 900), (50, 100, 500, 200), (50, 100, 150, 500))
-    assert model.passes[1:] == [(1, side, side)] and iou(result.instances[0].mask, truth) > 0.98
+    assert model.passes[1:] == [(1, 128, 128)] and iou(result.instances[0].mask, truth) > 0.98
 
 
 def test_no_cap_but_the_limit_loses_animals_and_reaching_it_is_said(model):
