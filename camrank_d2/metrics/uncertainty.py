@@ -22,15 +22,15 @@ def uncertainty_scores(
     codes = uncertainty.astype(np.uint16) << 8 | error
     joint = np.bincount(codes.ravel(), minlength=256 * 256).reshape(256, 256)
     table, errors = _table(joint), joint.sum(axis=0)
-    probability = _LEVELS / 255
+    spread = 2 * _LEVELS * (255 - _LEVELS)  # 2p(1 - p) is symmetric, so the error stands in for p
+    # Whole numbers until one division, so that equal means tie in the rank correlation.
     values = {
-        "raw_MAE": errors @ probability,
-        "mean_uncertainty": table[0] @ probability,
-        # 2p(1 - p) is symmetric, so the error stands in for p.
-        "mean_uncertainty_baseline": errors @ (2 * probability * (1 - probability)),
+        "raw_MAE": errors @ _LEVELS / (255 * truth.size),
+        "mean_uncertainty": table[0] @ _LEVELS / (255 * truth.size),
+        "mean_uncertainty_baseline": errors @ spread / (255**2 * truth.size),
     }
     pooled = {"by_uncertainty": table, "by_error": errors}
-    return {key: float(value / truth.size) for key, value in values.items()}, pooled
+    return {key: float(value) for key, value in values.items()}, pooled
 
 
 def summarise(totals: Totals) -> dict[str, float | None]:

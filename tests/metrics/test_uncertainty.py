@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
@@ -24,6 +24,7 @@ def ause_by_sorting(uncertainty, error):
 
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(st.integers(0, 10**6))
+@example(300)  # two images have the same mean
 def test_histograms_give_what_the_pixels_give(seed):
     random = np.random.default_rng(seed)
     images = []
