@@ -148,7 +148,7 @@ def test_rank_heads_learn_ranks_in_stock_mask_rcnn(squares, tmp_path):
         squares,
         tmp_path,
         "SOLVER.MAX_ITER",
-        100,
+        200,
         "SOLVER.BASE_LR",
         0.1,
         "MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_WEIGHT",
