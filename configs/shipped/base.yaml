@@ -1,31 +1,20 @@
-# The second stage of the shipped model `base`: small animals, and photos with none.
-_BASE_: ../camrank_dinov2_b.yaml
+# The shipped model `base`: the trunk is tuned further, with more of CAMO and of gaze.
+_BASE_: base_third.yaml
 MODEL:
-  WEIGHTS: output/base_first
+  WEIGHTS: output/base_third
   CAMOUFLAGE:
-    HARD_NEGATIVE_WEIGHT: 1.0
+    CLUTTER_WEIGHT: 0.2
+    SHARPNESS: 2.5 # chosen on validation
   ZOOM:
-    DETECT: False # this and the two SPLIT keys are as the migration sets them
-  RANKING:
-    SCORE_THRESHOLD: 0.65 # chosen on the validation sets
-    SPLIT_REACH: 0.2
-    SPLIT_PAIRS: False
-INPUT:
-  SIZE_TEST: 448
-  CLOSE_UP_SIZE: 256
-  EMPTY_CROP_PROB: 0.04
-  VIEWS: 2
+    LARGE_WEIGHT: 0.6 # on validation, the second look adds .009 to wF
 DATASETS:
-  TRAIN: [Field/CAMO-instances, Field/pasted-scenes]
-  TEST: [CAMO-instances_test, OSIE_test]
-  SUPERVISES: [[OSIE, [fixation]]]
-  VAL_FRACTION: 0.0
+  TRAIN: [Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances,
+    Field/CAMO-instances, Field/CAMO-instances, OSIE_train, OSIE_train, OSIE_train, OSIE_train,
+    OSIE_train, Field/pasted-scenes, Field/Fish-outlined/train, Field/Fish-outlined/train,
+    Field/Deer-outlined/train, Field/TrailCams/train, Field/ImageNet/train, Butterflies]
 SOLVER:
-  EPOCHS: 6.0
-  BASE_LR: 7.0e-3 # at a lower rate, the first stage's decoder never learns small animals
-  WEIGHT_DECAY: 0.1
-  UNCERTAINTY_LR: 1.0e-3
-  CHECKPOINT_PERIOD: 100
-SEED: 1 # other views than the first stage's
-VIS_PERIOD: 0
+  MAX_ITER: 600
+  WARMUP_ITERS: 30
+  BASE_LR: 1.0e-3
+SEED: 3
 OUTPUT_DIR: output/base
