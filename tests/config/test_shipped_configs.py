@@ -14,9 +14,12 @@ RECIPES = sorted(path for path in SHIPPED.rglob("*.yaml") if not path.name.start
 
 @pytest.mark.parametrize("file", RECIPES, ids=lambda path: path.stem)
 def test_trains_every_parameter_and_predicts(scenes, file):
-    ranks = config(scenes, file=file).MODEL.ROI_HEADS.NUM_CLASSES
+    recipe = config(scenes, file=file)
+    ranks = recipe.MODEL.ROI_HEADS.NUM_CLASSES
     settings = ["INPUT.SIZES_TRAIN", 64, "INPUT.SIZE_TEST", 64, "MODEL.TIMM.CACHE_DIR", ""]
     settings += ["DATASETS.SUPERVISES", [], "INPUT.EMPTY_CROP_PROB", 0]
+    # Random weights can ask for a hundred close-ups.
+    settings += ["INPUT.CLOSE_UP_SIZE", min(recipe.INPUT.CLOSE_UP_SIZE, 32)]
     cfg = config(scenes, *settings, file=file)
     batch = with_objects(items(config(scenes)))[:2]
     model = fresh_model(cfg)
