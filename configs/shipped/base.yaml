@@ -6,7 +6,9 @@ MODEL:
     CLUTTER_WEIGHT: 0.2
     SHARPNESS: 2.5 # chosen on validation
   ZOOM:
-    LARGE_WEIGHT: 0.6 # on validation, the second look adds .009 to wF
+    LARGE_WEIGHT: 0.6 # on validation, the second look is worth its time
+    LIKELY_LOGIT: 0.0 # on validation, lower ones spent time on clutter and gave worse masks
+    FAINT_LOGIT: -1.5
 DATASETS:
   TRAIN: [Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances, Field/CAMO-instances,
     Field/CAMO-instances, Field/CAMO-instances, OSIE_train, OSIE_train, OSIE_train, OSIE_train,
