@@ -4,7 +4,6 @@ import io
 import os
 import pkgutil
 import sys
-import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -31,7 +30,6 @@ def main(args: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Huge pages for large tensors: page faults otherwise take a sixth of a step on Linux.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2 0.6's anchors
     try:
         app(args, prog_name="camrank")
     except (CamrankError, OSError) as error:

@@ -1,5 +1,7 @@
 """Proposals for all views of a batch at once. Detectron2's RPN selects them an image at a time."""
 
+import warnings
+
 import torch
 from detectron2.modeling.proposal_generator import RPN
 from torch import Tensor
@@ -7,6 +9,8 @@ from torch import Tensor
 from .batching import best_first, nms_within
 from .roi_heads.roi_heads import Proposals
 from .roi_heads.views import Views
+
+warnings.filterwarnings("ignore", "torch.meshgrid")  # from Detectron2 0.6's anchors
 
 
 def propose(rpn: RPN, views: Views) -> Proposals:

@@ -17,7 +17,6 @@ import resource
 import sys
 import tempfile
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -69,7 +68,6 @@ def load(name: str, device: str, precision: str) -> Any:
     from camrank_d2.config import load_config
     from camrank_d2.modeling.folding import fold_norms
 
-    warnings.filterwarnings("ignore", "torch.meshgrid")
     if name == STOCK:
         return stock_model(device)
     if not name.endswith(".yaml"):

@@ -15,7 +15,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -75,7 +74,6 @@ def large(folder: str, scratch: Path, model: str, count: int = 8) -> None:
     for source, photo in zip(sources, photos, strict=True):
         pixels = np.asarray(Image.fromarray(read_photo(source)).resize((4000, 3000)))
         Image.fromarray(np.minimum(pixels, 240) + grain).save(photo, quality=92)
-    warnings.filterwarnings("ignore", "torch.meshgrid")
     predictor = Predictor(model)
     predictor.run([read_photo(photos[0])])
     looks = []
